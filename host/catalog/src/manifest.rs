@@ -1,0 +1,37 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use host_core::{Digest, Effect, PluginName};
+use host_sandbox::{LimitSettings, Needs};
+use semver::Version;
+use serde::Deserialize;
+
+/// What a plugin says of itself.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Manifest {
+    pub name: PluginName,
+    pub version: Version,
+    #[serde(default)]
+    pub description: String,
+    /// Relative to the manifest.
+    pub component: PathBuf,
+    pub sha256: Digest,
+    #[serde(default)]
+    pub needs: Needs,
+    #[serde(default)]
+    pub limits: LimitSettings,
+    /// What a component with its own WIT cannot say, by function name.
+    #[serde(default)]
+    pub tools: BTreeMap<String, ToolNotes>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ToolNotes {
+    pub description: Option<String>,
+    pub effect: Option<Effect>,
+    /// A description for each parameter.
+    #[serde(default)]
+    pub parameters: BTreeMap<String, String>,
+}

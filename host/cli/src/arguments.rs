@@ -1,0 +1,177 @@
+//! The command line. Doc comments here are the help text.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use host_core::{PluginName, SessionId, ToolName};
+use host_net::Address;
+
+/// Runs AI agents whose tools are sandboxed WASI components.
+#[derive(Parser)]
+#[command(name = "host", version, after_help = EXIT_CODES)]
+pub(crate) struct Arguments {
+    #[command(flatten)]
+    pub(crate) global: Global,
+    #[command(subcommand)]
+    pub(crate) command: Command,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 bad usage or config, 3 waiting for a person, 4 stopped at a limit, 130 cancelled";
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Global {
+    /// The config [default: host.toml in this folder, else in the user's config directory]
+    #[arg(long, global = true, value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Write a working set-up
+    Init(Init),
+    /// Check everything that a run depends on
+    Doctor,
+    /// List the tools
+    Tools(Tools),
+    /// Run one tool, with no model
+    Call(Call),
+    /// Run an agent; with no input at a terminal, chat with it
+    Run(Run),
+    /// Allow the call that a session waits on, and go on
+    Approve(Waiting),
+    /// Refuse the call that a session waits on, and go on
+    Deny {
+        #[command(flatten)]
+        waiting: Waiting,
+        /// What to tell the model
+        #[arg(long)]
+        reason: Option<String>,
+    },
+    /// Say what became of a call whose outcome is unknown, and go on
+    Answer {
+        #[command(flatten)]
+        waiting: Waiting,
+        value: Settlement,
+    },
+    /// Go on with a session after a crash, a failure or Ctrl-C
+    Resume { id: SessionId },
+    /// List sessions, newest first
+    Sessions {
+        /// How many to list
+        #[arg(long, default_value_t = 50)]
+        limit: u32,
+    },
+    /// Show a session's timeline
+    Trace { id: SessionId },
+    /// Manage plugins
+    #[command(subcommand)]
+    Plugin(Plugin),
+}
+
+#[derive(Args)]
+pub(crate) struct Init {
+    /// Where to write it [default: the user's config directory]
+    pub(crate) dir: Option<PathBuf>,
+    /// An OpenAI-compatible server, such as http://127.0.0.1:11434/v1 for Ollama
+    #[arg(long, value_name = "URL")]
+    pub(crate) base_url: Option<Address>,
+    /// The model to use, where the server has several
+    #[arg(long, requires = "base_url")]
+    pub(crate) model: Option<String>,
+    /// The environment variable that holds the server's key
+    #[arg(long, requires = "base_url", value_name = "NAME")]
+    pub(crate) api_key_env: Option<String>,
+    /// The certificate authority that signed the server's certificate
+    #[arg(long, requires = "base_url", value_name = "FILE")]
+    pub(crate) ca_file: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Mount {
+    /// Give the built-in plugins this folder as /workspace, read-only
+    #[arg(long, value_name = "PATH")]
+    pub(crate) dir: Option<PathBuf>,
+    /// Let them change it
+    #[arg(long, requires = "dir")]
+    pub(crate) write: bool,
+}
+
+#[derive(Args)]
+pub(crate) struct Tools {
+    /// Only this agent's tools
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    #[command(flatten)]
+    pub(crate) mount: Mount,
+}
+
+#[derive(Args)]
+pub(crate) struct Call {
+    pub(crate) tool: ToolName,
+    /// One JSON object, or - to read it from standard input
+    #[arg(default_value = "{}", value_name = "JSON")]
+    pub(crate) arguments: String,
+    #[command(flatten)]
+    pub(crate) mount: Mount,
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    /// The message [default: standard input]
+    pub(crate) input: Option<String>,
+    /// An agent from the config [default: default]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) agent: Option<String>,
+    /// Continue this session, or name a new one
+    #[arg(long, value_name = "ID")]
+    pub(crate) session: Option<SessionId>,
+    #[command(flatten)]
+    pub(crate) mount: Mount,
+}
+
+#[derive(Args)]
+pub(crate) struct Waiting {
+    /// The session
+    pub(crate) id: SessionId,
+    /// Which question, where several are open
+    #[arg(long, value_name = "NUMBER")]
+    pub(crate) wait: Option<u64>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Settlement {
+    /// It took effect
+    Happened,
+    /// It did not; leave the next step to the model
+    NotHappened,
+    /// Run it again
+    Again,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Plugin {
+    /// Show what plugins can reach, and pin them; alone, trust this folder's host.toml
+    Trust(Trust),
+}
+
+#[derive(Args)]
+pub(crate) struct Trust {
+    #[arg(value_name = "NAME")]
+    pub(crate) names: Vec<PluginName>,
+    /// Every plugin in the plugin directory
+    #[arg(long, conflicts_with = "names")]
+    pub(crate) all: bool,
+    #[command(flatten)]
+    pub(crate) consent: Consent,
+}
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Consent {
+    /// Do not ask
+    #[arg(long, short)]
+    pub(crate) yes: bool,
+}

@@ -1,0 +1,69 @@
+//! One module for each command, or family of commands.
+
+mod call;
+mod doctor;
+mod init;
+mod records;
+mod run;
+mod trust;
+
+use host_core::{Access, Decision, Faults, Workspace};
+use host_harness::{Config, Error, Found, Harness, UserDirs};
+
+use crate::arguments::{Arguments, Command, Global, Mount, Plugin};
+use crate::exit::Exit;
+
+pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result<Exit, Error> {
+    let global = &global;
+    match command {
+        Command::Init(init) => init::init(global, init).await,
+        Command::Doctor => Ok(doctor::doctor(global).await),
+        Command::Plugin(Plugin::Trust(trust)) => trust::trust(global, trust).await,
+        Command::Tools(tools) => {
+            global.with(async |harness| call::tools(harness, global, tools).await).await
+        }
+        Command::Call(call) => {
+            global.with(async |harness| call::call(harness, global, call).await).await
+        }
+        Command::Run(run) => {
+            global.with(async |harness| run::run(harness, global, run).await).await
+        }
+        Command::Approve(waiting) => run::decide(global, waiting, Decision::Approved).await,
+        Command::Deny { waiting, reason } => {
+            run::decide(global, waiting, Decision::Denied { reason }).await
+        }
+        Command::Answer { waiting, value } => run::decide(global, waiting, value.into()).await,
+        Command::Resume { id } => {
+            global.with(async |harness| run::resume(harness, global, &id).await).await
+        }
+        Command::Sessions { limit } => {
+            global.with(async |harness| records::sessions(harness, global, limit).await).await
+        }
+        Command::Trace { id } => {
+            global.with(async |harness| records::trace(harness, global, &id).await).await
+        }
+    }
+}
+
+impl Global {
+    fn find_config(&self) -> Result<Found, Faults> {
+        Config::find(self.config.as_deref(), UserDirs::find()?)
+    }
+
+    /// Runs a command against the config's harness, and closes that whatever comes of it.
+    async fn with(
+        &self,
+        command: impl AsyncFnOnce(&Harness) -> Result<Exit, Error>,
+    ) -> Result<Exit, Error> {
+        let harness = Harness::new(self.find_config()?.accept()?);
+        let (exit, closed) = (command(&harness).await, harness.close().await);
+        exit.and_then(|exit| Ok(closed.map(|()| exit)?))
+    }
+}
+
+impl Mount {
+    fn workspace(&self, harness: &Harness) -> Result<Option<Workspace>, Faults> {
+        let access = if self.write { Access::Write } else { Access::Read };
+        self.dir.as_ref().map(|path| harness.workspace(path, access)).transpose()
+    }
+}

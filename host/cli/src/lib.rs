@@ -1,0 +1,37 @@
+//! The commands. They parse, call the library and print, and decide nothing themselves.
+
+mod arguments;
+mod commands;
+mod exit;
+mod signals;
+mod terminal;
+mod views;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use host_core::text;
+
+use crate::arguments::Arguments;
+use crate::exit::Exit;
+
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => {
+            terminal::say(format_args!("error: cannot start: {}", text::with_causes(&error)));
+            return Exit::Failed.into();
+        }
+    };
+    let exit = runtime.block_on(commands::dispatch(arguments)).unwrap_or_else(|error| {
+        views::error(&error);
+        Exit::from(&error)
+    });
+    // A call that is stuck in the kernel must not keep the process alive.
+    runtime.shutdown_background();
+    match exit {
+        Exit::Done if terminal::output_was_lost() => Exit::Failed.into(),
+        exit => exit.into(),
+    }
+}

@@ -1,0 +1,121 @@
+//! Plugins, tools and doctor's report.
+
+use std::sync::Arc;
+
+use host_core::{ToolSpec, text};
+use host_ops::PluginReport;
+use host_ops::doctor::Report;
+use host_sandbox::Slot;
+
+use super::{glimpse, table};
+use crate::terminal::one_line;
+
+pub(crate) fn tools(specs: &[Arc<ToolSpec>]) -> String {
+    let row = |spec: &Arc<ToolSpec>| {
+        let schema = spec.input_schema.value();
+        let is_required = |name: &String| {
+            schema["required"].as_array().is_some_and(|names| names.iter().any(|n| n == name))
+        };
+        let names =
+            schema["properties"].as_object().into_iter().flat_map(|properties| properties.keys());
+        let parameters = names
+            .map(|name| format!("{}{}", one_line(name), if is_required(name) { "" } else { "?" }));
+        format!(
+            "{}({})  [{}]\n    {}",
+            spec.name,
+            text::list(parameters),
+            spec.effect,
+            glimpse(&spec.description, 200)
+        )
+    };
+    specs.iter().map(|spec| row(spec).trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
+pub(crate) fn doctor(report: &Report) -> String {
+    let mut lines = Vec::new();
+    if let (Some(plugins), Some(state)) = (&report.plugin_dir, &report.state_dir) {
+        let config = report
+            .config
+            .as_ref()
+            .map_or("none; `host init` writes one".into(), |path| path.to_string_lossy());
+        lines.push(format!(
+            "Config   {config}\nState    {}\nPlugins  {}",
+            state.display(),
+            plugins.display()
+        ));
+    }
+    for plugin in &report.plugins {
+        let tools = (!plugin.tools.is_empty()).then(|| text::count(plugin.tools.len(), "tool"));
+        let facts = [
+            plugin.manifest.is_none().then(|| "built in".to_owned()),
+            Some(plugin.standing.to_owned()),
+            tools,
+        ];
+        lines.push(format!("  {}: {}", title(plugin), text::list(facts.into_iter().flatten())));
+        lines.extend(needs(&plugin.needs).into_iter().map(|line| format!("    {line}")));
+    }
+    lines.extend((!report.models.is_empty()).then(|| "Models".to_owned()));
+    for model in &report.models {
+        lines.push(format!(
+            "  {}: {} at {}: {}",
+            model.name, model.model, model.base_url, model.status
+        ));
+    }
+    let (notes, faults) = (&report.findings.notes.0, &report.findings.faults.0);
+    lines.extend(notes.iter().map(|note| format!("\nnote: {note}")));
+    lines.extend(faults.iter().map(|fault| format!("\nfault: {fault}")));
+    lines.push(if faults.is_empty() {
+        "\nNo faults.".to_owned()
+    } else {
+        format!("\n{}.", text::count(faults.len(), "fault"))
+    });
+    lines.join("\n").trim_start().to_owned()
+}
+
+/// All that an operator should see before trusting a plugin.
+pub(crate) fn plugin_in_full(plugin: &PluginReport) -> String {
+    let indented = |lines: Vec<String>| lines.into_iter().map(|line| format!("    {line}"));
+    let mut lines = vec![
+        format!("{}  {}", title(plugin), glimpse(&plugin.description, 200)).trim_end().to_owned(),
+    ];
+    lines.extend(plugin.sha256.map(|sha256| format!("  sha256 {sha256}")));
+    lines.push(format!("  Each call gets {} and {}.", plugin.memory, plugin.timeout));
+    lines.push(
+        if plugin.needs.is_empty() { "  It can reach nothing." } else { "  It can reach only:" }
+            .to_owned(),
+    );
+    for (line, slot) in indented(needs(&plugin.needs)).zip(&plugin.needs) {
+        lines.push(line);
+        lines.extend(slot.why.as_ref().map(|why| format!("      why: {}", glimpse(why, 200))));
+    }
+    lines.push("  Tools:".to_owned());
+    let tools = plugin
+        .tools
+        .iter()
+        .map(|tool| [tool.name.to_string(), tool.effect.to_string(), one_line(&tool.description)]);
+    lines.extend(indented(table(tools)));
+    lines.join("\n")
+}
+
+fn title(plugin: &PluginReport) -> String {
+    [Some(one_line(&plugin.name)), plugin.version.clone()]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+fn needs(slots: &[Slot]) -> Vec<String> {
+    table(slots.iter().map(|slot| {
+        let need = format!(
+            "{}: {}",
+            if slot.optional { "optional" } else { "needs" },
+            one_line(&slot.need)
+        );
+        [
+            slot.name.clone(),
+            need,
+            format!("granted: {}", one_line(slot.grant.as_deref().unwrap_or("nothing"))),
+        ]
+    }))
+}

@@ -1,0 +1,78 @@
+//! How a loop or a graph reaches tools.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use async_trait::async_trait;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Effect, EventKind, EventPath, Json, Outcome, Recorder, StoreError, ToolName, ToolSpec, UserName,
+};
+
+#[async_trait]
+pub trait Tools: Send + Sync {
+    /// The tools on offer, in a fixed order.
+    fn specs(&self) -> &[Arc<ToolSpec>];
+
+    /// Takes the call at `context.path` as far as it can go, and records its outcome there as
+    /// [`EventKind::Finished`]. Asked again for the same path, it goes on from what is recorded.
+    async fn call(
+        &self,
+        tool: &ToolName,
+        arguments: &Json,
+        context: &Context,
+    ) -> Result<Called, StoreError>;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Called {
+    Finished(Outcome),
+    /// A person must answer first.
+    Waiting,
+    /// The run was cancelled, and the call can safely be made again.
+    Cancelled,
+}
+
+/// Where a piece of work stands in its session, and the limits that it inherits.
+#[derive(Clone)]
+pub struct Context {
+    pub recorder: Arc<Recorder>,
+    pub path: EventPath,
+    pub user: UserName,
+    pub deadline: Instant,
+    pub budget: Budget,
+    pub cancel: CancellationToken,
+    /// The strongest effect that a call made from here may have.
+    pub ceiling: Effect,
+}
+
+impl Context {
+    /// The same limits, for work at another path.
+    pub fn at(&self, path: EventPath) -> Self {
+        Self { path, ..self.clone() }
+    }
+
+    pub async fn record(&self, kind: EventKind) -> Result<(), StoreError> {
+        self.recorder.record(&self.path, kind).await
+    }
+}
+
+/// The tokens that a run, with everything nested in it, may still spend.
+#[derive(Clone, Debug)]
+pub struct Budget(Arc<AtomicU64>);
+
+impl Budget {
+    pub fn new(tokens: u64) -> Self {
+        Self(Arc::new(AtomicU64::new(tokens)))
+    }
+
+    pub fn left(&self) -> u64 {
+        self.0.load(Ordering::Relaxed)
+    }
+
+    pub fn spend(&self, tokens: u64) {
+        self.0.update(Ordering::Relaxed, Ordering::Relaxed, |left| left.saturating_sub(tokens));
+    }
+}

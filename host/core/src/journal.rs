@@ -1,0 +1,116 @@
+//! Where events are kept.
+
+use std::error::Error;
+
+use async_trait::async_trait;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Event, PluginName, SessionId, Status, ToolName, UserName};
+
+#[async_trait]
+pub trait Store: Send + Sync {
+    /// Makes the caller the session's only owner until the journal is dropped or the process dies.
+    /// The session need not exist yet. Returns its events so far.
+    async fn claim(
+        &self,
+        session: &SessionId,
+    ) -> Result<(Box<dyn Journal>, Vec<Event>), StoreError>;
+
+    /// A session's events in order; none if there is no such session.
+    async fn events(&self, session: &SessionId) -> Result<Vec<Event>, StoreError>;
+
+    /// The sessions that changed last, newest first.
+    async fn sessions(&self, limit: u32) -> Result<Vec<SessionSummary>, StoreError>;
+
+    /// Queues a record for the next batch, without waiting for it.
+    fn audit(&self, record: AuditRecord);
+
+    /// Waits until every queued record is written.
+    async fn flush(&self) -> Result<(), StoreError>;
+}
+
+/// The right to add to one session.
+#[async_trait]
+pub trait Journal: Send + Sync {
+    /// Fails unless the event's sequence number is the next and the caller still owns the session.
+    async fn append(&self, event: Event, durability: Durability) -> Result<(), StoreError>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Durability {
+    /// Survives the death of the process.
+    Written,
+    /// Survives a power cut, as does everything before it.
+    Synced,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct SessionSummary {
+    pub session: SessionId,
+    pub status: Status,
+    /// Whether a live process owns it. A running session that none owns was interrupted.
+    pub owned: bool,
+    pub user: UserName,
+    pub subject: String,
+    /// The start of the first message.
+    pub title: String,
+    pub tokens: u64,
+    pub started: Timestamp,
+    pub updated: Timestamp,
+}
+
+/// Something done outside any session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct AuditRecord {
+    pub time: Timestamp,
+    pub user: UserName,
+    pub act: Act,
+}
+
+impl AuditRecord {
+    pub fn now(user: UserName, act: Act) -> Self {
+        Self { time: Timestamp::now(), user, act }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Act {
+    /// A call to a `read` tool, with the start of its arguments.
+    Read {
+        tool: ToolName,
+        pin: Digest,
+        arguments: String,
+        outcome: String,
+    },
+    Trusted {
+        plugin: PluginName,
+        pin: Digest,
+    },
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum StoreError {
+    #[error("session {0} is in use by another run; wait for it to stop")]
+    Owned(SessionId),
+    #[error("session {0} has passed to another owner, so nothing more is recorded here")]
+    Lost(SessionId),
+    #[error("{what} has format {found}, and this host reads up to {known}; upgrade the host")]
+    TooNew { what: String, found: u32, known: u32 },
+    #[error("cannot {doing}")]
+    Backend {
+        doing: String,
+        #[source]
+        cause: Box<dyn Error + Send + Sync>,
+    },
+}
+
+impl StoreError {
+    pub fn backend(
+        doing: impl Into<String>,
+        cause: impl Into<Box<dyn Error + Send + Sync>>,
+    ) -> Self {
+        Self::Backend { doing: doing.into(), cause: cause.into() }
+    }
+}

@@ -1,0 +1,134 @@
+//! What passes between the loop and a model, in a form that belongs to no one API.
+
+use std::ops::AddAssign;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use serde::{Deserialize, Serialize};
+
+use crate::{Json, ToolName, ToolSpec};
+
+#[async_trait]
+pub trait Model: Send + Sync {
+    /// Sends one request. `on_text` gets each piece of the reply's text as it arrives.
+    async fn complete(
+        &self,
+        request: &Request<'_>,
+        on_text: &mut (dyn for<'text> FnMut(&'text str) + Send),
+    ) -> Result<Draft, ModelError>;
+}
+
+pub struct Request<'a> {
+    pub instructions: &'a str,
+    pub messages: &'a [Message],
+    pub tools: &'a [Arc<ToolSpec>],
+    /// A cap on the reply's length, in tokens.
+    pub max_output: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Message {
+    User(String),
+    Assistant(Reply),
+    ToolResult { call_id: String, content: String },
+}
+
+/// A reply as the server sent it, before anything in it is believed.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Draft {
+    pub text: String,
+    pub reasoning: String,
+    /// See [`Reply::echo`].
+    pub echo: Option<Json>,
+    pub calls: Vec<DraftCall>,
+    pub finish: Finish,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct DraftCall {
+    pub id: String,
+    pub name: String,
+    pub arguments: String,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Finish {
+    #[default]
+    Complete,
+    /// The token limit ended the reply.
+    CutOff,
+}
+
+/// A reply that can be acted on: each call names an offered tool and fits its schema.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Reply {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub text: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub reasoning: String,
+    /// What the API that sent this reply wants back with it. Only that API's client reads it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub echo: Option<Json>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub calls: Vec<ToolCall>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub tool: ToolName,
+    pub arguments: Json,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Usage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// The part of `input_tokens` that the server read from its prompt cache.
+    pub cached_tokens: u64,
+}
+
+impl Usage {
+    /// A rough count of the tokens in this much text, for where no server has counted.
+    pub fn estimate(bytes: usize) -> u64 {
+        bytes.div_ceil(4) as u64
+    }
+
+    pub fn total(&self) -> u64 {
+        self.input_tokens.saturating_add(self.output_tokens)
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+        self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+    }
+}
+
+/// Why a request brought no reply, sorted by what can be done about it.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum ModelError {
+    /// The same request may work later.
+    #[error("{message}")]
+    Unavailable { message: String, retry_after: Option<Duration> },
+    /// The request does not fit the model's window.
+    #[error("the conversation does not fit the model's context window: {0}")]
+    Overflow(String),
+    /// The server could not read what its own model wrote.
+    #[error("{0}")]
+    Garbled(String),
+    /// The server will refuse this request every time.
+    #[error("{message}")]
+    Refused { message: String, status: Option<u16> },
+}
+
+impl ModelError {
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::Unavailable { message: message.into(), retry_after: None }
+    }
+}

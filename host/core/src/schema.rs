@@ -1,0 +1,109 @@
+use std::fmt;
+use std::sync::Arc;
+
+use jsonschema::{PatternOptions, Validator};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde_json::Value;
+
+use crate::{Json, text};
+
+/// Enough complaints to correct a value in one go, without flooding a model's context.
+const MOST_COMPLAINTS: usize = 5;
+
+/// A JSON Schema that is known to be valid.
+#[derive(Clone)]
+pub struct Schema(Arc<Compiled>);
+
+struct Compiled {
+    value: Value,
+    text: Json,
+    validator: Validator,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("not a valid JSON Schema: {0}")]
+pub struct SchemaError(String);
+
+impl Schema {
+    pub fn new(value: Value) -> Result<Self, SchemaError> {
+        // A plugin writes the patterns and the host runs them, so they must take linear time.
+        let validator = jsonschema::options()
+            .with_pattern_options(PatternOptions::regex())
+            .build(&value)
+            .map_err(|error| SchemaError(complaint(&error)))?;
+        Ok(Self(Arc::new(Compiled { text: Json::from(&value), value, validator })))
+    }
+
+    pub fn value(&self) -> &Value {
+        &self.0.value
+    }
+
+    /// Says what is wrong with `value`, if anything is.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        if self.0.validator.is_valid(value) {
+            return Ok(());
+        }
+        let errors = self.0.validator.iter_errors(value).take(MOST_COMPLAINTS);
+        Err(errors.map(|error| complaint(&error)).collect::<Vec<_>>().join("; "))
+    }
+
+    /// Like [`Self::check`], for a value that is still text.
+    pub fn check_json(&self, json: &Json) -> Result<(), String> {
+        self.check(&json.parse().map_err(|error| error.to_string())?)
+    }
+}
+
+fn complaint(error: &jsonschema::ValidationError<'_>) -> String {
+    let instance = error.instance().to_string();
+    let message = error.masked_with(text::clip(&instance, 80)).to_string();
+    let message = text::clip(&message, 300);
+    match error.instance_path().as_str().trim_start_matches('/') {
+        "" => message.into_owned(),
+        path => format!("{path}: {message}"),
+    }
+}
+
+impl Serialize for Schema {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.text.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Schema {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        Self::new(Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+    }
+}
+
+impl PartialEq for Schema {
+    fn eq(&self, other: &Self) -> bool {
+        self.value() == other.value()
+    }
+}
+
+impl fmt::Debug for Schema {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.text.fmt(formatter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_complaint_names_the_field_and_stays_short() {
+        let schema = Schema::new(json!({"properties": {"days": {"type": "integer"}}})).unwrap();
+        let complaint = schema.check(&json!({"days": "x".repeat(10_000)})).unwrap_err();
+        assert!(complaint.starts_with("days: \"xxx"), "{complaint}");
+        assert!(complaint.ends_with("… is not of type \"integer\""), "{complaint}");
+        assert!(complaint.len() < 150);
+    }
+
+    #[test]
+    fn a_reference_to_another_document_is_never_fetched() {
+        assert!(Schema::new(json!({"$ref": "file:///schema.json"})).is_err());
+    }
+}

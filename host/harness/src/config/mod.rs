@@ -1,0 +1,128 @@
+//! `host.toml`: finding it, reading it, and the paths that follow from it.
+
+mod known;
+mod settings;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use host_core::{Digest, Fault, Faults, Source, disk};
+use host_sandbox::Protected;
+
+pub use self::known::KnownConfigs;
+pub use self::settings::{AgentSettings, Settings};
+use crate::UserDirs;
+
+pub const CONFIG_FILE: &str = "host.toml";
+const LOCK_FILE: &str = "host.lock";
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub source: Arc<Source>,
+    pub settings: Settings,
+    pub user_dirs: UserDirs,
+    /// False where there is no file, and every setting has its default.
+    pub exists: bool,
+}
+
+/// A config, and whether it may be obeyed.
+pub struct Found {
+    /// Without its faulty entries.
+    pub config: Config,
+    pub faults: Faults,
+    /// It lies in the working directory, and this user never took it as their own.
+    pub is_strangers: bool,
+}
+
+impl Found {
+    /// The config, if it is sound and may be obeyed.
+    pub fn accept(self) -> Result<Config, Faults> {
+        match self.strangers_fault() {
+            Some(fault) => Err(fault.into()),
+            None => self.faults.or(self.config),
+        }
+    }
+
+    pub fn strangers_fault(&self) -> Option<Fault> {
+        let fault = Fault::new(
+            "the host.toml in this folder has not been trusted, and may be a stranger's",
+            "see its grants and models, and trust it, with `host plugin trust`; or name a config with --config",
+        );
+        self.is_strangers.then(|| fault.in_file(self.config.source.path()))
+    }
+}
+
+impl Config {
+    /// Reads `explicit`, else the working directory's config, else the user's own, else none.
+    pub fn find(explicit: Option<&Path>, user_dirs: UserDirs) -> Result<Found, Faults> {
+        let absolute = |path: &Path| {
+            std::path::absolute(path)
+                .map_err(|error| disk::unreachable_path("the config", path, &error))
+        };
+        if let Some(path) = explicit {
+            return Self::read(&absolute(path)?, user_dirs);
+        }
+        let (here, own) = (absolute(Path::new(CONFIG_FILE))?, user_dirs.config.join(CONFIG_FILE));
+        // One in the wrong letter case is read too, so that the fault can say so.
+        if disk::other_case(&here).is_some() {
+            let found = Self::read(&here, user_dirs)?;
+            return Ok(Found { is_strangers: !KnownConfigs::knows(&found.config)?, ..found });
+        }
+        if disk::other_case(&own).is_some() {
+            return Self::read(&own, user_dirs);
+        }
+        let source = Arc::new(Source::new(own, ""));
+        let config = Self { source, settings: Settings::default(), user_dirs, exists: false };
+        Ok(Found { config, faults: Faults::default(), is_strangers: false })
+    }
+
+    fn read(path: &Path, user_dirs: UserDirs) -> Result<Found, Faults> {
+        let source = Source::read("the config", &known::identity(path))?;
+        let parsed = source.parse();
+        let Some(settings) = parsed.value else {
+            return Err(parsed.faults);
+        };
+        let config = Self { source: Arc::new(source), settings, user_dirs, exists: true };
+        Ok(Found { config, faults: parsed.faults, is_strangers: false })
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        self.exists.then(|| self.source.path())
+    }
+
+    pub fn digest(&self) -> Digest {
+        Digest::of(self.source.text())
+    }
+
+    pub fn plugin_dir(&self) -> PathBuf {
+        self.source.resolve(self.settings.plugin_dir.as_deref().unwrap_or(Path::new("plugins")))
+    }
+
+    pub fn lock_path(&self) -> PathBuf {
+        self.source.folder().join(LOCK_FILE)
+    }
+
+    pub fn state_dir(&self) -> PathBuf {
+        let configured = self.settings.state_dir.as_ref().map(|path| self.source.resolve(path));
+        configured.unwrap_or_else(|| self.user_dirs.state.clone())
+    }
+
+    /// Every path through which a tool could change a grant, or read what is not its own.
+    pub fn protected(&self) -> Result<Protected, Faults> {
+        let mut protected = Protected::default();
+        protected.hide("the host's state", &self.state_dir());
+        protected.hide("the host's state", &self.user_dirs.state);
+        protected.hide("the host's compiled code", &self.user_dirs.cache);
+        protected.forbid_writing("the config", self.source.path());
+        protected.forbid_writing("the lock file", &self.lock_path());
+        protected.forbid_writing("the plugins", &self.plugin_dir());
+        protected.forbid_writing("this user's own config", &self.user_dirs.config);
+        for known in KnownConfigs::read(&self.user_dirs)?.paths().filter(|path| path.exists()) {
+            protected.forbid_writing("a config that this user trusts", known);
+        }
+        if let Ok(program) = std::env::current_exe() {
+            protected.forbid_writing("the host's own program", &program);
+        }
+        Ok(protected)
+    }
+}

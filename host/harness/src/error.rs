@@ -1,0 +1,21 @@
+use host_core::{Fault, Faults, StoreError};
+
+/// Why something could not be begun or recorded. A run that begins and goes badly is a
+/// [`crate::Report`], and not an error.
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The request or the config is wrong.
+    #[error(transparent)]
+    Usage(#[from] Faults),
+    /// A plugin that is needed did not load.
+    #[error(transparent)]
+    Plugin(Faults),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        Self::Usage(fault.into())
+    }
+}

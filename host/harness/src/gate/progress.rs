@@ -1,0 +1,66 @@
+//! How far one call has come: a fold over the events at its path.
+
+use host_core::{
+    Decision, ErrorKind, EventKind, EventPath, Execution, Outcome, Question, SessionState,
+};
+
+pub(super) enum Progress {
+    New,
+    /// It waits for an approval.
+    Unapproved,
+    /// A person has agreed to one run of exactly this.
+    Approved(Execution),
+    /// It began, and the journal says no more.
+    Interrupted(Execution),
+    /// It waits for a person to say whether it happened.
+    Unsettled,
+    /// A person has given it this outcome, which is not yet recorded.
+    Settled(Outcome),
+    Finished(Outcome),
+}
+
+impl Progress {
+    pub(super) fn at(session: &SessionState, path: &EventPath) -> Self {
+        let (mut progress, mut asked) = (Self::New, None);
+        for event in session.at(path) {
+            progress = match event {
+                EventKind::Asked(question) => {
+                    asked = Some(question);
+                    match question {
+                        Question::Approval { .. } => Self::Unapproved,
+                        Question::UnknownOutcome { .. } => Self::Unsettled,
+                    }
+                }
+                EventKind::Decided { decision, .. } => {
+                    asked.take().map_or(progress, |question| decided(question, decision))
+                }
+                EventKind::Intent(execution) => Self::Interrupted(execution.clone()),
+                EventKind::Finished { outcome, .. } => Self::Finished(outcome.clone()),
+                _ => progress,
+            };
+        }
+        progress
+    }
+}
+
+fn decided(question: &Question, decision: &Decision) -> Progress {
+    Progress::Settled(match decision {
+        Decision::Approved | Decision::Again => {
+            return Progress::Approved(question.execution().clone());
+        }
+        Decision::Denied { reason: None } => {
+            Outcome::error(ErrorKind::Denied, "a person refused this call")
+        }
+        Decision::Denied { reason: Some(reason) } => {
+            Outcome::error(ErrorKind::Denied, format!("a person refused this call: {reason}"))
+        }
+        Decision::Happened => {
+            let said = "The call's result was lost, and a person confirms that it took effect.";
+            Outcome::Value(serde_json::Value::from(said).into())
+        }
+        Decision::NotHappened => Outcome::error(
+            ErrorKind::Failed,
+            "the call was interrupted, and a person confirms that it took no effect",
+        ),
+    })
+}

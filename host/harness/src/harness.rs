@@ -1,0 +1,156 @@
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use host_catalog::{Catalog, Loader, Purpose, Tool};
+use host_core::{Access, Fault, Faults, Model, Store, StoreError, UserName, Workspace, disk, text};
+use host_models::{ModelSettings, OpenAi};
+use host_sandbox::{Limits, Sandbox};
+use host_store::SqliteStore;
+use tokio::sync::OnceCell;
+
+use crate::agent::Agent;
+use crate::selection::Shortfall;
+use crate::{Config, Error, Selection};
+
+/// One set-up, ready to call tools and run agents. Each part starts when it is first needed.
+pub struct Harness {
+    pub(crate) config: Config,
+    pub(crate) user: UserName,
+    sandbox: OnceCell<Sandbox>,
+    store: OnceCell<Arc<dyn Store>>,
+    pub(crate) agents: Mutex<HashMap<(String, Option<Workspace>), Arc<Agent>>>,
+}
+
+impl Harness {
+    pub fn new(config: Config) -> Self {
+        let (sandbox, store, agents) = Default::default();
+        Self { config, user: UserName::local(), sandbox, store, agents }
+    }
+
+    pub fn config(&self) -> &Config {
+        &self.config
+    }
+
+    pub fn user(&self) -> &UserName {
+        &self.user
+    }
+
+    pub async fn sandbox(&self) -> Result<&Sandbox, Fault> {
+        self.sandbox.get_or_try_init(async || Sandbox::new(&self.config.user_dirs.cache)).await
+    }
+
+    pub async fn store(&self) -> Result<&Arc<dyn Store>, StoreError> {
+        let open = async || {
+            let state_dir = self.config.state_dir();
+            let opened = tokio::task::spawn_blocking(move || SqliteStore::open(&state_dir)).await;
+            Ok(Arc::new(opened.map_err(|error| StoreError::backend("open the store", error))??)
+                as Arc<dyn Store>)
+        };
+        self.store.get_or_try_init(open).await
+    }
+
+    /// Writes what is still queued. Call it before the process ends.
+    pub async fn close(&self) -> Result<(), StoreError> {
+        match self.store.get() {
+            Some(store) => store.flush().await,
+            None => Ok(()),
+        }
+    }
+
+    /// Checks a folder that is to be mounted at `/workspace`.
+    pub fn workspace(&self, path: &Path, access: Access) -> Result<Workspace, Faults> {
+        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let path = disk::folder("the folder", &absolute)?;
+        self.config.protected()?.check(&path, access)?;
+        if path.to_str().is_none() {
+            return Err(Fault::new(
+                format!("the name of {} is not UTF-8", path.display()),
+                "rename the folder",
+            )
+            .into());
+        }
+        Ok(Workspace { path, access })
+    }
+
+    /// Runs the loader over the plugins whose names `wanted` accepts.
+    pub async fn catalog(
+        &self,
+        purpose: Purpose,
+        workspace: Option<&Workspace>,
+        wanted: impl Fn(&str) -> bool,
+    ) -> Result<Catalog, Faults> {
+        let loader = Loader {
+            sandbox: self.sandbox().await?.clone(),
+            config: Arc::clone(&self.config.source),
+            plugin_dir: self.config.plugin_dir(),
+            lock_path: self.config.lock_path(),
+            grants: Arc::clone(&self.config.settings.grants),
+            limits: Limits::default().set(self.config.settings.limits),
+            protected: self.config.protected()?,
+            workspace: workspace.cloned(),
+            purpose,
+        };
+        Ok(loader.load(wanted).await)
+    }
+
+    /// Loads the selected tools. Every pattern must give at least one, and none may be broken.
+    pub(crate) async fn select(
+        &self,
+        selection: &Selection,
+        workspace: Option<&Workspace>,
+    ) -> Result<Vec<Tool>, Error> {
+        let catalog =
+            self.catalog(Purpose::Run, workspace, |plugin| selection.reaches(plugin)).await?;
+        let (mut broken, mut missing) = (Faults::default(), Faults::default());
+        for shortfall in selection.shortfalls(&catalog) {
+            match shortfall {
+                Shortfall::Broken(faults) => broken.extend(faults),
+                Shortfall::Off(fault) | Shortfall::Unknown(fault) => missing.push(fault),
+            }
+        }
+        let tools = catalog.tools().filter(|tool| selection.contains(&tool.spec.name)).collect();
+        // A missing directory or an unreadable lock file may be the true cause.
+        match (broken.0.is_empty(), missing.0.is_empty()) {
+            (true, true) => Ok(tools),
+            (true, false) => Err(Error::Usage(missing.and(catalog.faults))),
+            (false, _) => Err(Error::Plugin(broken.and(missing).and(catalog.faults))),
+        }
+    }
+
+    /// The settings under `[models.NAME]`.
+    pub fn model_settings(&self, name: &str) -> Result<&ModelSettings, Fault> {
+        let models = &self.config.settings.models;
+        models.get(name).ok_or_else(|| match models.is_empty() {
+            true => self.no_model(),
+            false => Fault::new(
+                format!("there is no model `{name}`"),
+                format!(
+                    "add [models.{name}], or set the agent's `model`: {}",
+                    text::suggest(name, models.keys().map(String::as_str))
+                ),
+            ),
+        })
+    }
+
+    /// A client for the model under `[models.NAME]`. Nothing is contacted.
+    pub fn model(&self, name: &str) -> Result<Arc<dyn Model>, Fault> {
+        let client = OpenAi::new(self.model_settings(name)?, &self.config.source);
+        Ok(Arc::new(client.map_err(|fault| fault.at(self.config.source.place(&["models", name])))?))
+    }
+
+    fn no_model(&self) -> Fault {
+        const OLLAMA: &str = "http://127.0.0.1:11434/v1";
+
+        let fix = match self.config.path() {
+            None => {
+                format!("give your server's address; for Ollama:\nhost init --base-url {OLLAMA}")
+            }
+            Some(path) => format!(
+                "add your server to {}; for Ollama:\n[models.default]\nbase_url = \"{OLLAMA}\"\nmodel = \"qwen3\"",
+                path.display()
+            ),
+        };
+        Fault::new("no model is set", fix)
+    }
+}

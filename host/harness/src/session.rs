@@ -1,0 +1,311 @@
+//! Beginning a session, and going on with one.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use host_core::{
+    Budget, Context, Decision, Effect, Event, EventKind, EventPath, Fault, Observer, Question,
+    Recorder, SessionId, SessionState, Start, Status, Subject, Unobserved, Usage, Wait, Workspace,
+    text,
+};
+use serde::Serialize;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::agent::{Agent, DEFAULT};
+use crate::{Error, Harness, Prepared};
+
+/// A message for an agent.
+#[derive(Clone, Debug, Default)]
+pub struct Run {
+    pub input: String,
+    /// An id that exists continues that conversation, and a new one names this one.
+    pub session: Option<SessionId>,
+    /// Default: the session's own, or else the default agent.
+    pub agent: Option<String>,
+    /// From [`Harness::workspace`]. Default: the session's own.
+    pub workspace: Option<Workspace>,
+}
+
+/// How a caller follows a run, and stops it.
+#[derive(Clone)]
+pub struct Watch {
+    pub observer: Arc<dyn Observer>,
+    pub cancel: CancellationToken,
+}
+
+impl Default for Watch {
+    fn default() -> Self {
+        Self { observer: Arc::new(Unobserved), cancel: CancellationToken::new() }
+    }
+}
+
+/// Where a session stands.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Report {
+    pub session: SessionId,
+    pub status: Status,
+    pub answer: Option<String>,
+    pub reason: String,
+    /// Of the whole session.
+    pub usage: Usage,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub waits: Vec<Wait>,
+}
+
+impl Report {
+    pub fn of(session: &SessionId, state: &SessionState) -> Self {
+        let (answer, reason) =
+            state.ending.clone().map(|ending| (ending.answer, ending.reason)).unwrap_or_default();
+        Self {
+            session: session.clone(),
+            status: state.status,
+            answer,
+            reason,
+            usage: state.usage,
+            waits: state.waits.clone(),
+        }
+    }
+}
+
+impl Harness {
+    /// Loads what `run` would use, or says why it cannot start, before there is an input.
+    pub async fn prepare(&self, run: &Run) -> Result<Prepared, Error> {
+        let (name, workspace) = match &run.session {
+            Some(session) => self.target(
+                run,
+                session,
+                &SessionState::fold(self.store().await?.events(session).await?),
+            )?,
+            None => self.target(run, &SessionId::random(), &SessionState::default())?,
+        };
+        Ok(self.agent(&name, workspace.as_ref()).await?.prepared.clone())
+    }
+
+    pub async fn run(&self, run: Run, watch: Watch) -> Result<Report, Error> {
+        let recorder =
+            self.claim(run.session.clone().unwrap_or_else(SessionId::random), &watch).await?;
+        let (name, workspace) = self.target(&run, recorder.session(), &recorder.state())?;
+        let agent = self.agent(&name, workspace.as_ref()).await?;
+        let root = EventPath::root();
+        if recorder.state().start.is_none() {
+            self.begin(&recorder, Subject::Agent(name), workspace).await?;
+        } else if let Some(workspace) =
+            workspace.filter(|now| Some(now) != recorder.state().workspace.as_ref())
+        {
+            recorder.record(&root, EventKind::Mounted(workspace)).await?;
+        }
+        recorder.record(&root, EventKind::Input { text: run.input }).await?;
+        self.drive(&agent, recorder, watch).await
+    }
+
+    /// Answers a question and goes on. `wait` says which, where several are open.
+    pub async fn decide(
+        &self,
+        session: &SessionId,
+        wait: Option<u64>,
+        decision: Decision,
+        watch: Watch,
+    ) -> Result<Report, Error> {
+        let recorder = self.claim(session.clone(), &watch).await?;
+        let name = self.agent_of(session, &recorder.state())?;
+        let wait = choose_wait(session, &recorder.state(), wait, &decision)?;
+        let agent = self.agent_as_mounted(&name, &recorder).await?;
+        // In this order, a crash between the two leaves a session that can simply be resumed.
+        recorder.record(&EventPath::root(), EventKind::Resumed).await?;
+        recorder.record(&wait.path, EventKind::Decided { by: self.user.clone(), decision }).await?;
+        self.drive(&agent, recorder, watch).await
+    }
+
+    /// Goes on after a crash, a cancellation or a failure. A session that has its answer is left as it is.
+    pub async fn resume(&self, session: &SessionId, watch: Watch) -> Result<Report, Error> {
+        let recorder = self.claim(session.clone(), &watch).await?;
+        let name = self.agent_of(session, &recorder.state())?;
+        let report = Report::of(session, &recorder.state());
+        if matches!(report.status, Status::Done | Status::Partial) {
+            return Ok(report);
+        }
+        if report.status == Status::Queued {
+            let fix = format!("give it one with `host run --session {session}`");
+            return Err(Fault::new(
+                format!("session {session} stopped before it had a message"),
+                fix,
+            )
+            .into());
+        }
+        let agent = self.agent_as_mounted(&name, &recorder).await?;
+        recorder.record(&EventPath::root(), EventKind::Resumed).await?;
+        self.drive(&agent, recorder, watch).await
+    }
+
+    /// A session as it is stored, whoever owns it.
+    pub async fn session(&self, session: &SessionId) -> Result<SessionState, Error> {
+        let state = SessionState::fold(self.store().await?.events(session).await?);
+        if state.start.is_some() { Ok(state) } else { Err(no_such_session(session).into()) }
+    }
+
+    pub(crate) async fn claim(
+        &self,
+        session: SessionId,
+        watch: &Watch,
+    ) -> Result<Arc<Recorder>, Error> {
+        let (journal, events) = self.store().await?.claim(&session).await?;
+        Ok(Arc::new(Recorder::new(session, journal, events, Arc::clone(&watch.observer))))
+    }
+
+    pub(crate) async fn begin(
+        &self,
+        recorder: &Recorder,
+        subject: Subject,
+        workspace: Option<Workspace>,
+    ) -> Result<(), Error> {
+        let start = Start {
+            user: self.user.clone(),
+            subject,
+            nonce: SessionId::random().to_string(),
+            config: self.config.path().map(ToOwned::to_owned),
+            config_digest: self.config.digest(),
+            release: env!("CARGO_PKG_VERSION").to_owned(),
+            workspace,
+        };
+        Ok(recorder.record(&EventPath::root(), EventKind::Started(start)).await?)
+    }
+
+    async fn drive(
+        &self,
+        agent: &Agent,
+        recorder: Arc<Recorder>,
+        watch: Watch,
+    ) -> Result<Report, Error> {
+        let (tokens, time) = spent_by_this_run(&recorder.state().events);
+        let user = recorder.state().start.as_ref().map_or(&self.user, |start| &start.user).clone();
+        let context = Context {
+            recorder,
+            path: EventPath::root(),
+            user,
+            deadline: Instant::now() + agent.max_time.saturating_sub(time),
+            budget: Budget::new(agent.max_tokens.saturating_sub(tokens)),
+            cancel: watch.cancel,
+            ceiling: Effect::Once,
+        };
+        let ending = agent.agent_loop.run(&context).await?;
+        context.record(EventKind::Stopped(ending)).await?;
+        Ok(Report::of(context.recorder.session(), &context.recorder.state()))
+    }
+
+    async fn agent_as_mounted(&self, name: &str, recorder: &Recorder) -> Result<Arc<Agent>, Error> {
+        let workspace = recorder.state().workspace.clone();
+        self.agent(name, workspace.as_ref()).await
+    }
+
+    /// The agent of a session that exists and belongs to this config.
+    fn agent_of(&self, session: &SessionId, state: &SessionState) -> Result<String, Fault> {
+        let start = state.start.as_ref().ok_or_else(|| no_such_session(session))?;
+        // Configs share a store by default, and another one's grants are not what was asked for.
+        if let Some(own) =
+            start.config.as_deref().filter(|&own| own.exists() && Some(own) != self.config.path())
+        {
+            let fix = format!("add --config {}", own.display());
+            return Err(Fault::new(format!("session {session} belongs to another config"), fix));
+        }
+        match &start.subject {
+            Subject::Agent(name) => Ok(name.clone()),
+            Subject::Call(_) => {
+                let fix = format!("see what came of it with `host trace {session}`");
+                Err(Fault::new(
+                    format!("session {session} is a single call, and cannot go on"),
+                    fix,
+                ))
+            }
+        }
+    }
+
+    /// The agent and the folder for a new input, if the session can take one.
+    fn target(
+        &self,
+        run: &Run,
+        session: &SessionId,
+        state: &SessionState,
+    ) -> Result<(String, Option<Workspace>), Fault> {
+        let workspace = run.workspace.clone().or_else(|| state.workspace.clone());
+        if state.start.is_none() {
+            return Ok((run.agent.clone().unwrap_or_else(|| DEFAULT.to_owned()), workspace));
+        }
+        let name = self.agent_of(session, state)?;
+        if run.agent.as_ref().is_some_and(|asked_for| *asked_for != name) {
+            let fix = "leave out --agent, or begin a new session";
+            return Err(Fault::new(format!("session {session} belongs to agent `{name}`"), fix));
+        }
+        match state.status {
+            Status::Waiting => {
+                let fix = state
+                    .waits
+                    .first()
+                    .map(|wait| how_to_answer(session, &wait.question))
+                    .unwrap_or_default();
+                Err(Fault::new(format!("session {session} waits for an answer"), fix))
+            }
+            Status::Running => {
+                let fix =
+                    format!("let it finish; if no process runs it, with `host resume {session}`");
+                Err(Fault::new(format!("session {session} is in the middle of a run"), fix))
+            }
+            Status::Queued
+            | Status::Done
+            | Status::Partial
+            | Status::Failed
+            | Status::Cancelled => Ok((name, workspace)),
+        }
+    }
+}
+
+/// The commands that settle a question.
+pub fn how_to_answer(session: impl std::fmt::Display, question: &Question) -> String {
+    match question {
+        Question::Approval { .. } => format!("`host approve {session}` or `host deny {session}`"),
+        Question::UnknownOutcome { .. } => {
+            format!("find out, and say so with `host answer {session} happened|not-happened|again`")
+        }
+    }
+}
+
+fn choose_wait(
+    session: &SessionId,
+    state: &SessionState,
+    id: Option<u64>,
+    decision: &Decision,
+) -> Result<Wait, Fault> {
+    let candidates: Vec<_> =
+        state.waits.iter().filter(|wait| id.is_none_or(|id| id == wait.id)).collect();
+    let choice =
+        || format!("name one with --wait: {}", text::list(state.waits.iter().map(|wait| wait.id)));
+    match candidates[..] {
+        [wait] if wait.question.is_settled_by(decision) => Ok(wait.clone()),
+        [wait] => Err(Fault::new(
+            format!("that is not what session {session} asks"),
+            how_to_answer(session, &wait.question),
+        )),
+        _ if state.waits.is_empty() => Err(Fault::new(
+            format!("session {session} waits for nothing: it is {}", state.status),
+            format!("see what happened with `host trace {session}`"),
+        )),
+        [] => Err(Fault::new(format!("session {session} has no such open question"), choice())),
+        _ => Err(Fault::new(format!("session {session} has several open questions"), choice())),
+    }
+}
+
+/// Tokens and working time since the last input. Time spent waiting, or dead, does not count.
+fn spent_by_this_run(events: &[Event]) -> (u64, Duration) {
+    let input = events
+        .iter()
+        .rposition(|event| event.path.is_root() && matches!(event.kind, EventKind::Input { .. }));
+    let run = &events[input.unwrap_or(0)..];
+    let working = run.windows(2).filter(|pair| pair[1].kind != EventKind::Resumed);
+    let time = working
+        .filter_map(|pair| Duration::try_from(pair[1].time.duration_since(pair[0].time)).ok());
+    (run.iter().map(|event| event.kind.usage().total()).fold(0, u64::saturating_add), time.sum())
+}
+
+fn no_such_session(session: &SessionId) -> Fault {
+    Fault::new(format!("there is no session {session}"), "`host sessions` lists them")
+}

@@ -1,0 +1,66 @@
+//! Server-sent events. General parsers drop the `error:` field, in which llama.cpp reports failures.
+
+use host_core::ModelError;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Event<'a> {
+    Data(&'a str),
+    Error(&'a str),
+}
+
+#[derive(Default)]
+pub(crate) struct Parser {
+    /// The start of a line whose end has not come.
+    line: Vec<u8>,
+    data: String,
+    /// A carriage return ended the last line, so a line feed next belongs to it.
+    after_return: bool,
+}
+
+type OnEvent<'a> = dyn FnMut(Event<'_>) -> Result<(), ModelError> + Send + 'a;
+
+impl Parser {
+    pub(crate) fn feed(
+        &mut self,
+        mut bytes: &[u8],
+        on_event: &mut OnEvent<'_>,
+    ) -> Result<(), ModelError> {
+        while !bytes.is_empty() {
+            if std::mem::take(&mut self.after_return) {
+                bytes = bytes.strip_prefix(b"\n").unwrap_or(bytes);
+            }
+            let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) else {
+                break;
+            };
+            self.line.extend_from_slice(&bytes[..end]);
+            self.after_return = bytes[end] == b'\r';
+            bytes = &bytes[end + 1..];
+            self.end_line(on_event)?;
+        }
+        self.line.extend_from_slice(bytes);
+        Ok(())
+    }
+
+    /// Takes a last event that no blank line followed.
+    pub(crate) fn finish(mut self, on_event: &mut OnEvent<'_>) -> Result<(), ModelError> {
+        self.end_line(on_event)?;
+        self.end_line(on_event)
+    }
+
+    fn end_line(&mut self, on_event: &mut OnEvent<'_>) -> Result<(), ModelError> {
+        let line = String::from_utf8_lossy(&self.line);
+        match line.trim_start_matches('\u{feff}').split_once(':') {
+            Some(("data", data)) => self.data.extend([data, "\n"]),
+            Some(("error", error)) => on_event(Event::Error(error.trim()))?,
+            None if line.is_empty() => {
+                if !self.data.trim().is_empty() {
+                    on_event(Event::Data(self.data.trim()))?;
+                }
+                self.data.clear();
+            }
+            Some(_) | None => {}
+        }
+        self.line.clear();
+        Ok(())
+    }
+}

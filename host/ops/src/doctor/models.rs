@@ -1,0 +1,124 @@
+//! Sends each model one small request, with a tool on offer.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::future::join_all;
+use host_core::{Draft, Effect, Fault, Message, Model, ModelError, Request, Schema, ToolSpec};
+use host_harness::Harness;
+use host_models::ModelSettings;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Findings;
+
+/// A local model can take this long to load.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+const PROBE_TOOL: &str = "ping";
+const PROBE_OUTPUT_TOKENS: u32 = 512;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct ModelReport {
+    pub name: String,
+    pub model: String,
+    pub base_url: String,
+    pub status: &'static str,
+}
+
+pub(super) async fn examine(harness: &Harness) -> Vec<(ModelReport, Findings)> {
+    let models = harness.config().settings.models.iter();
+    join_all(models.map(|(name, settings)| examine_one(harness, name, settings))).await
+}
+
+async fn examine_one(
+    harness: &Harness,
+    name: &str,
+    settings: &ModelSettings,
+) -> (ModelReport, Findings) {
+    let mut findings = Findings::default();
+    let place = |key| harness.config().source.place(&["models", name, key]);
+    let probed = async {
+        probe(&*harness.model(name)?).await.map_err(|error| {
+            let (key, fix) = advice(&error, settings);
+            Fault::new(format!("model `{name}`: {error}"), fix).at(place(key))
+        })
+    };
+    let status = match findings.faults.keep(probed.await) {
+        None => "failed",
+        Some(draft) if !draft.calls.is_empty() => "answers, and calls tools",
+        Some(_) => {
+            let message =
+                format!("model `{name}` answered, but did not call the tool that it was asked to");
+            let fix = "if runs make no calls either, use a model trained for tools, and the server's parser for it";
+            findings.notes.push(Fault::new(message, fix).at(place("model")));
+            "answers"
+        }
+    };
+    let (model, base_url) = (settings.model.clone(), settings.base_url.to_string());
+    (ModelReport { name: name.to_owned(), model, base_url, status }, findings)
+}
+
+async fn probe(model: &dyn Model) -> Result<Draft, ModelError> {
+    let unbuilt = |error: &dyn std::error::Error| ModelError::Refused {
+        message: error.to_string(),
+        status: None,
+    };
+    let schema = Schema::new(json!({"type": "object", "properties": {}}))
+        .map_err(|error| unbuilt(&error))?;
+    let tool = ToolSpec {
+        name: PROBE_TOOL.parse().map_err(|error| unbuilt(&error))?,
+        description: "Checks the connection.".to_owned(),
+        effect: Effect::Read,
+        input_schema: schema.clone(),
+        output_schema: schema,
+    };
+    let request = Request {
+        instructions: "",
+        messages: &[Message::User(format!("Call the {PROBE_TOOL} tool."))],
+        tools: &[Arc::new(tool)],
+        max_output: Some(PROBE_OUTPUT_TOKENS),
+    };
+    match tokio::time::timeout(PATIENCE, model.complete(&request, &mut |_| {})).await {
+        // The server took the request, and the model fumbled the call.
+        Ok(Err(ModelError::Garbled(_))) => Ok(Draft::default()),
+        Ok(replied) => replied,
+        Err(_) => {
+            Err(ModelError::unavailable(format!("no reply in {} seconds", PATIENCE.as_secs())))
+        }
+    }
+}
+
+/// The setting to point at, and what to do.
+fn advice(error: &ModelError, settings: &ModelSettings) -> (&'static str, &'static str) {
+    let said = error.to_string().to_lowercase();
+    let status = if let ModelError::Refused { status, .. } = error { *status } else { None };
+    match status {
+        _ if said.contains("--jinja") => ("base_url", "start llama.cpp's server with --jinja"),
+        _ if said.contains("does not support tools") => {
+            ("model", "choose a model that supports tools, such as qwen3")
+        }
+        _ if said.contains("certificate") => {
+            ("base_url", "set `ca_file` to the authority that signed the server's certificate")
+        }
+        Some(401 | 403) if settings.api_key_env.is_some() => {
+            ("api_key_env", "check the key in that variable")
+        }
+        Some(401 | 403) => {
+            ("base_url", "set `api_key_env` to the name of a variable that holds the key")
+        }
+        Some(404) if said.contains("model") => {
+            ("model", "use the name under which the server lists the model")
+        }
+        Some(300..=308 | 404 | 405) => ("base_url", "check the address: it usually ends in /v1"),
+        Some(402 | 429) => ("api_key_env", "add credit to the account, or use another key"),
+        Some(_) => (
+            "base_url",
+            "let the server take tools: vLLM needs --enable-auto-tool-choice and --tool-call-parser, and llama.cpp --jinja",
+        ),
+        None if matches!(error, ModelError::Overflow(_)) => {
+            ("model", "serve the model with a larger context window")
+        }
+        None => ("base_url", "start the model's server, or correct `base_url`"),
+    }
+}

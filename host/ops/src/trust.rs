@@ -1,0 +1,92 @@
+//! Pinning plugins, after the operator has seen what each can reach.
+
+use host_catalog::{Entry, Lock, Pinned, Purpose, Standing};
+use host_core::{Act, AuditRecord, Fault, Faults, PluginName, text};
+use host_harness::{Config, Error, Harness};
+
+use crate::PluginReport;
+
+pub enum Which {
+    All,
+    Named(Vec<PluginName>),
+}
+
+/// What there is to decide on.
+#[derive(Default)]
+pub struct Review {
+    pub candidates: Vec<Candidate>,
+    pub already_trusted: Vec<String>,
+    /// Why the others cannot be trusted.
+    pub faults: Faults,
+}
+
+/// A plugin as it was shown. What is pinned is this, whatever its files hold by then.
+pub struct Candidate {
+    pub report: PluginReport,
+    /// What will still keep it from running, such as a need with no grant.
+    pub remaining: Faults,
+    pub(crate) name: PluginName,
+    pub(crate) pinned: Pinned,
+}
+
+impl Candidate {
+    /// `None` if the plugin did not get as far as describing its tools.
+    pub(crate) fn of(entry: &Entry) -> Option<Self> {
+        let (manifest, pinned) = (entry.manifest.as_ref()?, entry.pinned.clone()?);
+        let remaining = entry.faults.clone();
+        (!entry.tools.is_empty()).then(|| Self {
+            report: entry.into(),
+            remaining,
+            name: manifest.name.clone(),
+            pinned,
+        })
+    }
+}
+
+pub async fn review(harness: &Harness, which: &Which) -> Result<Review, Faults> {
+    let named = match which {
+        Which::All => None,
+        Which::Named(names) => Some(names),
+    };
+    let wanted =
+        |plugin: &str| named.is_none_or(|names| names.iter().any(|name| name.as_str() == plugin));
+    Lock::read(&harness.config().lock_path())?;
+    let catalog = harness.catalog(Purpose::Review, None, wanted).await?;
+    let mut review = Review::default();
+    for name in named.into_iter().flatten().filter(|name| catalog.entry(name.as_str()).is_none()) {
+        let folder = harness.config().plugin_dir();
+        let fix = format!("put its manifest at {name}.toml or {name}/plugin.toml there");
+        review
+            .faults
+            .push(Fault::new(format!("there is no plugin `{name}` in {}", folder.display()), fix));
+    }
+    for entry in catalog.entries.iter().filter(|entry| entry.path.is_some() || named.is_some()) {
+        match (&entry.standing, Candidate::of(entry)) {
+            (Standing::Untrusted(_), Some(candidate)) => review.candidates.push(candidate),
+            (_, Some(_)) => review.already_trusted.push(entry.name.clone()),
+            (_, None) => review.faults.extend(entry.faults.clone()),
+        }
+    }
+    Ok(review)
+}
+
+pub async fn pin(harness: &Harness, candidates: &[Candidate]) -> Result<(), Error> {
+    // Recorded first: a record of a change that failed is better than a change with no record.
+    let store = harness.store().await?;
+    for Candidate { name, pinned, .. } in candidates {
+        store.audit(AuditRecord::now(
+            harness.user().clone(),
+            Act::Trusted { plugin: name.clone(), pin: pinned.pin },
+        ));
+    }
+    store.flush().await?;
+    let pins =
+        candidates.iter().map(|candidate| (candidate.name.clone(), candidate.pinned.clone()));
+    Ok(Lock::update(&harness.config().lock_path(), |lock| lock.plugins.extend(pins))?)
+}
+
+/// Every setting of a config, without the comments and layout that could hide one.
+pub fn settings_of(config: &Config) -> String {
+    let parsed = config.source.text().parse::<toml::Table>();
+    parsed.map_or_else(|error| text::with_causes(&error), |table| table.to_string())
+}

@@ -1,0 +1,7 @@
+//! The host's side of `wit/plugin.wit`.
+
+wasmtime::component::bindgen!({
+    path: "wit",
+    world: "plugin",
+    exports: { default: async },
+});

@@ -1,0 +1,118 @@
+//! Folders. The need `dirs.NAME` appears to the plugin as `/NAME`.
+
+mod guards;
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use host_core::{Access, Fault, SlotName, disk};
+use serde::Deserialize;
+use wasmtime::component::{Linker, Resource};
+use wasmtime_wasi::filesystem::{Descriptor, Dir};
+use wasmtime_wasi::{FsPerms, OpenMode, WasiCtxBuilder};
+
+use super::site::{Filled, Need, Purpose, Site};
+use crate::instance::State;
+
+/// The version that wasmtime-wasi links, whose functions ours replace.
+const WASI_VERSION: &str = "0.2.12";
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DirNeed {
+    #[serde(default)]
+    pub access: Access,
+    pub why: Option<String>,
+    #[serde(default)]
+    pub optional: bool,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DirGrant {
+    pub path: PathBuf,
+    #[serde(default)]
+    pub access: Access,
+}
+
+pub(super) struct Mount {
+    name: SlotName,
+    /// Has no link in it.
+    path: PathBuf,
+    access: Access,
+}
+
+impl Need for DirNeed {
+    const KIND: &'static str = "dirs";
+    type Grant = DirGrant;
+    type Capability = Mount;
+
+    fn purpose(&self) -> Purpose<'_> {
+        Purpose { why: &self.why, optional: self.optional }
+    }
+
+    fn words(&self, _: &SlotName) -> String {
+        format!("{} a folder", self.access)
+    }
+
+    fn example(&self, _: &SlotName) -> String {
+        format!("{{ path = \"FOLDER\", access = \"{}\" }}", self.access)
+    }
+
+    fn fill(
+        &self,
+        name: &SlotName,
+        grant: &DirGrant,
+        site: &Site<'_>,
+    ) -> Result<Filled<Mount>, Fault> {
+        let path = disk::folder("the granted folder", &site.config.resolve(&grant.path))?;
+        let access = self.access.min(grant.access);
+        site.protected.check(&path, access)?;
+        let words = format!("{access} {}", path.display());
+        Ok(Filled { capability: Mount { name: name.clone(), path, access }, words, access })
+    }
+}
+
+pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
+    let mut preopens = linker.instance(&format!("wasi:filesystem/preopens@{WASI_VERSION}"))?;
+    preopens.func_wrap_async("get-directories", |mut store, (): ()| {
+        Box::new(async move { Ok((open_mounts(store.data_mut()).await?,)) })
+    })?;
+    guards::link(&mut linker.instance(&format!("wasi:filesystem/types@{WASI_VERSION}"))?)
+}
+
+pub(super) fn prepare(wasi: &mut WasiCtxBuilder) {
+    // Every descriptor comes from `open_mounts`, which has moved the call to a thread of its own.
+    wasi.allow_blocking_current_thread(true);
+}
+
+/// Folders are opened when the guest first asks, so a call that touches none pays nothing for them.
+async fn open_mounts(state: &mut State) -> wasmtime::Result<Vec<(Resource<Descriptor>, String)>> {
+    let capabilities = Arc::clone(&state.granted.capabilities);
+    let mut opened = Vec::new();
+    for mount in &capabilities.mounts {
+        state.thread.enter().await;
+        let folder = mount.open(state.granted.ceiling).map_err(|error| {
+            wasmtime::format_err!("cannot open its folder {}: {error}", mount.path.display())
+        })?;
+        let descriptor = state.table.push(Descriptor::Dir(folder))?;
+        opened.push((descriptor, format!("/{}", mount.name)));
+    }
+    Ok(opened)
+}
+
+impl Mount {
+    fn open(&self, ceiling: Access) -> io::Result<Dir> {
+        // The trailing dot makes anything but a folder fail to open, where a FIFO would block.
+        let folder = File::open(self.path.join("."))?;
+        if std::fs::canonicalize(&self.path)? != self.path {
+            return Err(io::Error::other("it has been replaced by a link"));
+        }
+        Ok(match self.access.min(ceiling) {
+            Access::Read => Dir::new(folder, FsPerms::ReadOnly, OpenMode::READ, true),
+            Access::Write => Dir::new(folder, FsPerms::ReadWrite, OpenMode::all(), true),
+        })
+    }
+}

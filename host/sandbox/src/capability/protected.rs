@@ -1,0 +1,59 @@
+//! The paths that decide what plugins may do, which therefore no plugin may touch.
+
+use std::path::{Path, PathBuf};
+
+use host_core::{Access, Fault, disk};
+
+#[derive(Clone, Debug, Default)]
+pub struct Protected(Vec<Entry>);
+
+#[derive(Clone, Debug)]
+struct Entry {
+    what: &'static str,
+    path: PathBuf,
+    /// The least access that is refused.
+    refused: Access,
+}
+
+impl Protected {
+    /// No write grant may overlap `path`.
+    pub fn forbid_writing(&mut self, what: &'static str, path: &Path) {
+        self.add(what, path, Access::Write);
+    }
+
+    /// No grant at all may overlap `path`.
+    pub fn hide(&mut self, what: &'static str, path: &Path) {
+        self.add(what, path, Access::Read);
+    }
+
+    fn add(&mut self, what: &'static str, path: &Path, refused: Access) {
+        self.0.push(Entry { what, path: disk::resolve(path), refused });
+        // Whoever can replace a link on the way there chooses where the path leads.
+        for link in path.ancestors().filter(|ancestor| ancestor.is_symlink()) {
+            if let Some((parent, name)) = link.parent().zip(link.file_name()) {
+                let path = disk::resolve(parent).join(name);
+                self.0.push(Entry { what, path, refused: Access::Write });
+            }
+        }
+    }
+
+    /// Refuses a grant of `real`, a path with no link in it, that holds or lies in a protected one.
+    pub fn check(&self, real: &Path, access: Access) -> Result<(), Fault> {
+        let overlaps =
+            |entry: &&Entry| entry.path.starts_with(real) || real.starts_with(&entry.path);
+        let refused = self.0.iter().filter(overlaps).filter(|entry| access >= entry.refused);
+        let Some(entry) = refused.min_by_key(|entry| entry.refused) else {
+            return Ok(());
+        };
+        let (real, what, path) = (real.display(), entry.what, entry.path.display());
+        Err(Fault::new(
+            format!("{access} access to {real} would reach {what}, {path}"),
+            match entry.refused {
+                Access::Read => format!("choose a folder apart from {path}, such as a subfolder"),
+                Access::Write => {
+                    format!("choose a folder apart from {path}, or only read this one")
+                }
+            },
+        ))
+    }
+}

@@ -1,0 +1,156 @@
+//! One call: what goes in, the state that its instance runs against, and what comes out.
+
+use std::sync::Arc;
+
+use host_core::{Effect, ErrorKind, Json, Outbound, Outcome, Size, ToolError, text};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use wasmtime::component::ResourceTable;
+use wasmtime::{Engine, Store, Trap, UpdateDeadline};
+use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
+
+use crate::capability::Prepared;
+use crate::limits::{Exceeded, MemoryMeter};
+use crate::printed::Printed;
+use crate::scheduling::OwnThread;
+use crate::{Capabilities, Limits};
+
+// Wasmtime's own caps on these would let a guest make the host hold gigabytes.
+const MOST_HANDLES: usize = 512;
+const MOST_RANDOM_BYTES: u64 = 1 << 20;
+const SMALLEST_TRANSFER_CAP: Size = Size::mebibytes(16);
+
+/// Two ticks, so that a short call which happens to span one is not taken for a long one.
+const TICKS_BEFORE_MOVING: u64 = 2;
+
+pub struct Invocation {
+    /// The [`crate::ExportedTool::name`] to run.
+    pub tool: Arc<str>,
+    pub arguments: Json,
+    pub idempotency_key: String,
+    /// With [`Effect::Read`], every grant is narrowed to reading.
+    pub effect: Effect,
+    pub capabilities: Arc<Capabilities>,
+    pub limits: Limits,
+    /// The caller's deadline. The call's own timeout may end it sooner.
+    pub deadline: Instant,
+    pub cancel: CancellationToken,
+}
+
+impl Invocation {
+    /// A call that can reach nothing, to be filled in.
+    pub fn ungranted(limits: Limits) -> Self {
+        Self {
+            tool: Arc::default(),
+            arguments: Json::null(),
+            idempotency_key: String::new(),
+            effect: Effect::Read,
+            capabilities: Arc::default(),
+            limits,
+            deadline: Instant::now() + limits.timeout.0,
+            cancel: CancellationToken::new(),
+        }
+    }
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Verdict {
+    Answered(Outcome),
+    /// The guest began and never answered, so nothing says how far it got.
+    Interrupted(ToolError),
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Completion {
+    pub verdict: Verdict,
+    /// What the guest wrote to its standard output and error.
+    pub printed: String,
+    pub requests: Vec<Outbound>,
+}
+
+impl From<Verdict> for Completion {
+    fn from(verdict: Verdict) -> Self {
+        Self { verdict, printed: String::new(), requests: Vec::new() }
+    }
+}
+
+pub(crate) struct State {
+    pub(crate) granted: Prepared,
+    pub(crate) thread: OwnThread,
+    pub(crate) table: ResourceTable,
+    wasi: WasiCtx,
+    memory: MemoryMeter,
+    printed: Printed,
+}
+
+impl State {
+    pub(crate) fn store(
+        engine: &Engine,
+        invocation: &Invocation,
+        thread: OwnThread,
+    ) -> Store<Self> {
+        let printed = Printed::default();
+        let mut wasi = WasiCtx::builder();
+        wasi.stdout(printed.clone()).stderr(printed.clone()).max_random_size(MOST_RANDOM_BYTES);
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        let granted = Prepared::new(invocation, &mut wasi);
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MOST_HANDLES);
+        let memory = MemoryMeter::new(invocation.limits.memory);
+        let state = Self { granted, thread, table, wasi: wasi.build(), memory, printed };
+
+        let mut store = Store::new(engine, state);
+        store.limiter(|state| &mut state.memory);
+        store.set_max_component_handles(MOST_HANDLES);
+        let largest_transfer = invocation.limits.output.max(SMALLEST_TRANSFER_CAP);
+        store.set_hostcall_fuel(largest_transfer.0.saturating_mul(2));
+        store.set_epoch_deadline(TICKS_BEFORE_MOVING);
+        store.epoch_deadline_callback(|store| {
+            store.data().thread.request();
+            Ok(UpdateDeadline::Yield(1))
+        });
+        store
+    }
+
+    /// Says why the guest stopped, with its own last words where it crashed.
+    pub(crate) fn explain(&self, error: &wasmtime::Error) -> String {
+        if let Some(exceeded) = error.downcast_ref::<Exceeded>() {
+            return format!("it {exceeded}");
+        }
+        let cause = match (error.downcast_ref::<I32Exit>(), error.downcast_ref::<Trap>()) {
+            (Some(I32Exit(status)), _) => format!("it exited with status {status}"),
+            (None, Some(trap)) => format!("it crashed ({trap})"),
+            (None, None) => text::clip(&format!("{error:#}"), 600).into_owned(),
+        };
+        let printed = self.printed.text();
+        let last_words =
+            printed.lines().filter(|line| !line.is_empty() && !line.starts_with("note: "));
+        let mut last_words: Vec<_> =
+            last_words.rev().take(4).map(|line| text::clip(line, 300)).collect();
+        last_words.reverse();
+        if last_words.is_empty() { cause } else { format!("{cause}: {}", last_words.join(" ")) }
+    }
+
+    /// A guest sees a refusal only as an error code, so a failure that follows one is given its text.
+    pub(crate) fn complete(self, mut verdict: Verdict) -> Completion {
+        let (refusal, requests) = self.granted.finish();
+        if let Some(refusal) = refusal {
+            match &mut verdict {
+                Verdict::Answered(Outcome::Error(error)) => {
+                    *error = ToolError::new(ErrorKind::Denied, refusal);
+                }
+                Verdict::Interrupted(error) => {
+                    error.message += &format!("; before that, {refusal}")
+                }
+                Verdict::Answered(Outcome::Value(_) | Outcome::NoMatch(_)) => {}
+            }
+        }
+        Completion { verdict, printed: self.printed.text(), requests }
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}

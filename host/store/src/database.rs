@@ -1,0 +1,185 @@
+//! One thread owns the connection. It commits whatever has queued up as one transaction, so under
+//! load many sessions share each write and each sync.
+
+use std::error::Error;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::time::Duration;
+
+use host_core::{Durability, StoreError, text};
+use rusqlite::Connection;
+use rusqlite::config::DbConfig;
+use tokio::sync::oneshot;
+
+use crate::schema;
+
+/// How long to wait for another process's transaction.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
+
+/// Bounds how long one transaction keeps other processes waiting.
+const LARGEST_BATCH: usize = 1000;
+
+/// The log is folded into the database at this many pages. A short one is quick for the next
+/// process to read, which it must do before its first query.
+const CHECKPOINT_PAGES: u32 = 256;
+
+/// A [`StoreError`] that the caller is meant to get as it is, or any cause to be wrapped in one.
+pub(crate) type Failure = Box<dyn Error + Send + Sync>;
+
+/// Tells the caller how its work went, once the transaction's fate is known.
+type Report = Box<dyn FnOnce(Result<(), &str>)>;
+type Work = Box<dyn FnOnce(Result<&Connection, &str>) -> Report + Send>;
+
+struct Job {
+    /// `None` for one that only reads.
+    writes: Option<Durability>,
+    work: Work,
+}
+
+#[derive(Clone)]
+pub(crate) struct Database {
+    jobs: Sender<Job>,
+    path: PathBuf,
+}
+
+impl Database {
+    pub(crate) fn open(path: &Path) -> Result<Self, Failure> {
+        let connection = connect(path)?;
+        let (jobs, queue) = mpsc::channel();
+        std::thread::Builder::new()
+            .name("store".into())
+            .spawn(move || serve(&connection, &queue))?;
+        Ok(Self { jobs, path: path.to_owned() })
+    }
+
+    /// Queues `work` at once. The future gives its result after the commit, and may be dropped.
+    pub(crate) fn run<T: Send + 'static>(
+        &self,
+        doing: &'static str,
+        writes: Option<Durability>,
+        work: impl FnOnce(&Connection) -> Result<T, Failure> + Send + 'static,
+    ) -> impl Future<Output = Result<T, StoreError>> {
+        let (reply, replied) = oneshot::channel();
+        let work: Work = Box::new(move |connection| {
+            let result = connection
+                .map_err(Failure::from)
+                .and_then(|connection| atomically(connection, work));
+            Box::new(move |committed| {
+                let result = result.and_then(|value| Ok(committed.map(|()| value)?));
+                // A caller that did not wait has no use for the result.
+                drop(reply.send(result));
+            })
+        });
+        // If the thread is gone the job is dropped, which the caller sees below.
+        drop(self.jobs.send(Job { writes, work }));
+        async move {
+            let result =
+                replied.await.unwrap_or_else(|_| Err("the store's thread has stopped".into()));
+            result.map_err(|failure| explain(doing, &self.path, failure))
+        }
+    }
+}
+
+pub(crate) fn explain(doing: &str, path: &Path, failure: Failure) -> StoreError {
+    failure.downcast().map_or_else(
+        |cause: Failure| {
+            StoreError::backend(format!("{doing} in {}", path.display()), cause.to_string())
+        },
+        |error| *error,
+    )
+}
+
+fn connect(path: &Path) -> Result<Connection, Failure> {
+    if !path.exists() {
+        create(path)?;
+    }
+    let mut connection = Connection::open(path)?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
+    connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
+    // A checkpoint syncs twice, which every short command would pay for as it exits.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    schema::migrate(&mut connection)?;
+    Ok(connection)
+}
+
+/// Turning on the write-ahead log fails instead of waiting when two processes try at once, so a new
+/// database is made under a lock, and appears whole. Its log files take its permissions.
+fn create(path: &Path) -> Result<(), Failure> {
+    let lock = File::create(path.with_extension("lock"))?;
+    lock.lock()?;
+    if path.exists() {
+        return Ok(());
+    }
+    let draft = path.with_extension("new");
+    host_core::disk::write_atomically(&draft, b"", host_core::disk::Readers::Owner)?;
+    Connection::open(&draft)?.pragma_update(None, "journal_mode", "WAL")?;
+    std::fs::rename(&draft, path)?;
+    Ok(path.parent().map_or(Ok(()), host_core::disk::sync_folder)?)
+}
+
+fn serve(connection: &Connection, queue: &Receiver<Job>) {
+    let mut syncing = None;
+    while let Ok(first) = queue.recv() {
+        let batch: Vec<_> =
+            std::iter::once(first).chain(queue.try_iter()).take(LARGEST_BATCH).collect();
+        let writes = batch.iter().filter_map(|job| job.writes).max();
+        let mut state =
+            begin(connection, writes, &mut syncing).map_err(|error| text::with_causes(&error));
+        let mut reports = Vec::with_capacity(batch.len());
+        for job in batch {
+            reports.push((job.work)(state.as_ref().map(|()| connection).map_err(String::as_str)));
+            // A full disk can roll back the whole transaction, and not just one job's part.
+            if state.is_ok() && connection.is_autocommit() {
+                state = Err("the transaction was rolled back; the disk may be full".to_owned());
+            }
+        }
+        state =
+            state.and_then(|()| execute(connection, "COMMIT").map_err(|error| error.to_string()));
+        if let (Err(cause), false) = (&mut state, connection.is_autocommit())
+            && let Err(error) = execute(connection, "ROLLBACK")
+        {
+            *cause += &format!(", and rolling back failed: {error}");
+        }
+        reports
+            .into_iter()
+            .for_each(|report| report(state.as_ref().copied().map_err(String::as_str)));
+    }
+}
+
+fn begin(
+    connection: &Connection,
+    writes: Option<Durability>,
+    syncing: &mut Option<Durability>,
+) -> rusqlite::Result<()> {
+    let Some(durability) = writes else {
+        return execute(connection, "BEGIN");
+    };
+    if *syncing != writes {
+        let level = if durability == Durability::Synced { "FULL" } else { "NORMAL" };
+        connection.pragma_update(None, "synchronous", level)?;
+        *syncing = writes;
+    }
+    execute(connection, "BEGIN IMMEDIATE")
+}
+
+/// Undoes one job's changes if it fails, and leaves the rest of the batch alone.
+fn atomically<T>(
+    connection: &Connection,
+    work: impl FnOnce(&Connection) -> Result<T, Failure>,
+) -> Result<T, Failure> {
+    execute(connection, "SAVEPOINT job")?;
+    let result = work(connection);
+    if connection.is_autocommit() {
+        return result;
+    }
+    if result.is_err() {
+        execute(connection, "ROLLBACK TO job")?;
+    }
+    execute(connection, "RELEASE job")?;
+    result
+}
+
+fn execute(connection: &Connection, statement: &str) -> rusqlite::Result<()> {
+    connection.prepare_cached(statement)?.execute([]).map(drop)
+}

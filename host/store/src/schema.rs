@@ -1,0 +1,64 @@
+//! The tables, and the steps that bring an older store up to them.
+
+use host_core::StoreError;
+use rusqlite::{Connection, TransactionBehavior};
+
+/// The store's format version is the number of these that it has had. Released steps never change.
+const MIGRATIONS: &[&str] = &["
+    CREATE TABLE sessions (
+        key INTEGER PRIMARY KEY,
+        id TEXT NOT NULL UNIQUE,
+        owner TEXT,
+        -- The rest is a fold of the session's events, kept so that listing need not read them.
+        length INTEGER NOT NULL DEFAULT 0,
+        status TEXT,
+        user TEXT,
+        subject TEXT,
+        title TEXT,
+        tokens INTEGER NOT NULL DEFAULT 0,
+        started INTEGER,
+        updated INTEGER
+    ) STRICT;
+    CREATE INDEX sessions_by_update ON sessions (updated);
+
+    CREATE TABLE events (
+        session INTEGER NOT NULL REFERENCES sessions,
+        sequence INTEGER NOT NULL,
+        version INTEGER NOT NULL,
+        time INTEGER NOT NULL,
+        path TEXT NOT NULL,
+        kind TEXT NOT NULL,
+        -- A JSON list of [position, digest]: the large values that `kind` holds as null.
+        blobs TEXT,
+        PRIMARY KEY (session, sequence)
+    ) STRICT, WITHOUT ROWID;
+
+    CREATE TABLE blobs (digest TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
+
+    CREATE TABLE audit (
+        version INTEGER NOT NULL,
+        time INTEGER NOT NULL,
+        user TEXT NOT NULL,
+        act TEXT NOT NULL
+    ) STRICT;
+"];
+
+pub(crate) fn migrate(connection: &mut Connection) -> Result<(), crate::database::Failure> {
+    let known = MIGRATIONS.len() as u32;
+    if version(connection)? == known {
+        return Ok(());
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Read again under the lock, since another process may have been migrating.
+    let found = version(&transaction)?;
+    let Some(steps) = MIGRATIONS.get(found as usize..) else {
+        return Err(StoreError::TooNew { what: "the store".to_owned(), found, known }.into());
+    };
+    steps.iter().try_for_each(|step| transaction.execute_batch(step))?;
+    transaction.pragma_update(None, "user_version", known)?;
+    Ok(transaction.commit()?)
+}
+
+fn version(connection: &Connection) -> rusqlite::Result<u32> {
+    connection.pragma_query_value(None, "user_version", |row| row.get(0))
+}

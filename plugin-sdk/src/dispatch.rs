@@ -1,0 +1,108 @@
+//! Connects the contract's two functions to a plugin's tools.
+
+use std::cell::RefCell;
+use std::marker::PhantomData;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::bindings::agent_host::plugin::types::{self, Answer};
+use crate::bindings::exports::agent_host::plugin::tools::{self, Description, Effect, Guest};
+use crate::{Error, Found, Result, schema};
+
+thread_local! {
+    static IDEMPOTENCY_KEY: RefCell<String> = const { RefCell::new(String::new()) };
+}
+
+/// The key of the call under way: the same when it is tried again or resumed, and different for
+/// every other call. Pass it to a service that can drop a repeated request.
+pub fn idempotency_key() -> String {
+    IDEMPOTENCY_KEY.with_borrow(String::clone)
+}
+
+pub struct Tool {
+    pub name: &'static str,
+    pub description: &'static str,
+    pub effect: Effect,
+    /// Of the input and of the output.
+    pub schemas: fn() -> (String, String),
+    pub call: fn(&str) -> Result<Answer>,
+}
+
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tool",
+    note = "put `#[tool(…)]` on the function"
+)]
+pub trait IsTool {
+    const TOOL: Tool;
+}
+
+pub trait Plugin {
+    const TOOLS: &[Tool];
+}
+
+#[diagnostic::on_unimplemented(
+    message = "a tool cannot return `{Self}`",
+    note = "return `host_sdk::Result<T>`, where `T` derives `Serialize` and `JsonSchema`"
+)]
+pub trait Reply {
+    type Value: Serialize + JsonSchema;
+
+    fn into_found(self) -> Result<Found<Self::Value>>;
+}
+
+impl<T: Serialize + JsonSchema> Reply for Result<T> {
+    type Value = T;
+
+    fn into_found(self) -> Result<Found<T>> {
+        self.map(Found::Match)
+    }
+}
+
+impl<T: Serialize + JsonSchema> Reply for Result<Found<T>> {
+    type Value = T;
+
+    fn into_found(self) -> Self {
+        self
+    }
+}
+
+pub fn schemas<Arguments: JsonSchema, R: Reply>(_: fn(Arguments) -> R) -> (String, String) {
+    (schema::of_input::<Arguments>(), schema::of_output::<R::Value>())
+}
+
+pub fn call<Arguments: DeserializeOwned, R: Reply>(
+    run: fn(Arguments) -> R,
+    arguments: &str,
+) -> Result<Answer> {
+    let arguments = serde_json::from_str(arguments).map_err(Error::invalid_input)?;
+    Ok(match run(arguments).into_found()? {
+        Found::Match(value) => Answer::Value(serde_json::to_string(&value)?),
+        Found::Nothing(message) => Answer::NoMatch(message),
+    })
+}
+
+pub struct Exported<P>(PhantomData<P>);
+
+impl<P: Plugin> Guest for Exported<P> {
+    fn describe() -> Description {
+        let tools = P::TOOLS.iter().map(|tool| {
+            let (input_schema, output_schema) = (tool.schemas)();
+            let (name, description) = (tool.name.to_owned(), tool.description.to_owned());
+            tools::Tool { name, description, input_schema, output_schema, effect: tool.effect }
+        });
+        Description { tools: tools.collect(), settings_schema: None }
+    }
+
+    fn call(
+        name: String,
+        arguments: String,
+        idempotency_key: String,
+    ) -> Result<Answer, types::Error> {
+        IDEMPOTENCY_KEY.set(idempotency_key);
+        let tool = P::TOOLS.iter().find(|tool| tool.name == name);
+        let tool = tool.ok_or_else(|| Error::not_found(format_args!("there is no tool `{name}`")));
+        tool.and_then(|tool| (tool.call)(&arguments)).map_err(Error::into_wit)
+    }
+}

@@ -1,0 +1,25 @@
+//! `cargo bench --bench speed [NAME…]`: each figure as a ratio to a yardstick from the same run.
+#![expect(clippy::unwrap_used, reason = "a failure here is a failed benchmark")]
+
+mod commands;
+mod measure;
+mod sandbox;
+
+const HOST: &str = env!("CARGO_BIN_EXE_host");
+
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("sandbox", sandbox::call_beside_bare_wasmtime),
+    ("start", commands::start_up),
+    ("search", commands::search_beside_grep),
+];
+
+fn main() {
+    let wanted: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    for (name, benchmark) in BENCHMARKS {
+        if wanted.is_empty() || wanted.iter().any(|wanted| wanted == name) {
+            println!("== {name}");
+            benchmark();
+        }
+    }
+}

@@ -1,0 +1,71 @@
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// The median time of each contender. They take turns, so that noise falls on all alike.
+pub(crate) fn race(
+    rounds: usize,
+    contenders: &mut [&mut dyn FnMut() -> Duration],
+) -> Vec<Duration> {
+    let mut times = vec![Vec::new(); contenders.len()];
+    for round in 0..=rounds {
+        for (contender, times) in contenders.iter_mut().zip(&mut times) {
+            // The first round warms up.
+            times.extend(Some(contender()).filter(|_| round > 0));
+        }
+    }
+    times.into_iter().map(median).collect()
+}
+
+pub(crate) fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}
+
+/// The mean time of `count` runs in a row.
+pub(crate) async fn each(count: u32, mut run: impl AsyncFnMut()) -> Duration {
+    let started = Instant::now();
+    for _ in 0..count {
+        run().await;
+    }
+    started.elapsed() / count
+}
+
+/// The time that a command takes to succeed and print `expected`.
+pub(crate) fn command(command: &mut Command, expected: &str) -> Duration {
+    let started = Instant::now();
+    let output = command.output().unwrap();
+    let elapsed = started.elapsed();
+    assert!(
+        output.status.success() && String::from_utf8_lossy(&output.stdout).contains(expected),
+        "{output:?}"
+    );
+    elapsed
+}
+
+/// The most memory that a command held, in megabytes, as last seen before it ended.
+pub(crate) fn peak_megabytes(command: &mut Command) -> f64 {
+    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
+    let mut peak = 0.0;
+    while child.try_wait().unwrap().is_none() {
+        peak = high_water_megabytes(child.id()).unwrap_or(peak);
+        std::thread::sleep(Duration::from_micros(200));
+    }
+    peak
+}
+
+pub(crate) fn high_water_megabytes(process: u32) -> Option<f64> {
+    let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+    let kilobytes: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kilobytes / 1000.0)
+}
+
+pub(crate) fn report(what: &str, ours: Duration, yardstick: &str, theirs: Duration) {
+    println!(
+        "{what}: {ours:.1?}, {yardstick} {theirs:.1?}, ratio {:.2}",
+        ours.div_duration_f64(theirs)
+    );
+}
+
+pub(crate) fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
+}

@@ -54,6 +54,10 @@ impl Error {
         Self::new(self.kind, format_args!("{subject}: {}", self.message))
     }
 
+    pub(crate) fn from_wit(error: types::Error) -> Self {
+        Self { kind: error.kind, message: error.message }
+    }
+
     pub(crate) fn into_wit(self) -> types::Error {
         types::Error { kind: self.kind, message: self.message }
     }

@@ -40,6 +40,7 @@ pub trait IsTool {
 
 pub trait Plugin {
     const TOOLS: &[Tool];
+    const SETTINGS_SCHEMA: Option<fn() -> String> = None;
 }
 
 #[diagnostic::on_unimplemented(
@@ -92,7 +93,10 @@ impl<P: Plugin> Guest for Exported<P> {
             let (name, description) = (tool.name.to_owned(), tool.description.to_owned());
             tools::Tool { name, description, input_schema, output_schema, effect: tool.effect }
         });
-        Description { tools: tools.collect(), settings_schema: None }
+        Description {
+            tools: tools.collect(),
+            settings_schema: P::SETTINGS_SCHEMA.map(|schema| schema()),
+        }
     }
 
     fn call(

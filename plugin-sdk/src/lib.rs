@@ -26,12 +26,19 @@
 //! Build it as a `cdylib` with `--target wasm32-wasip2`.
 
 mod answer;
+pub mod commands;
 mod dispatch;
 pub mod fs;
+mod host;
+pub mod http;
+mod imports;
+pub mod kv;
 mod schema;
+pub mod sql;
 
 pub use answer::{Error, ErrorKind, Found, Result};
 pub use dispatch::idempotency_key;
+pub use host::{call, choose, settings};
 /// Makes a function a tool: `#[tool(read)]`, `#[tool(idempotent)]` or `#[tool(once)]`.
 ///
 /// The doc comment is its description, and a doc comment on a parameter is that parameter's. The
@@ -57,17 +64,21 @@ pub mod bindings {
 pub mod __private {
     pub use crate::bindings::exports::agent_host::plugin::tools::Effect;
     pub use crate::dispatch::{Exported, IsTool, Plugin, Reply, Tool, call, schemas};
+    pub use crate::schema::of_input;
 }
 
 /// Exports the listed [`tool`] functions as the plugin. Use it once.
+///
+/// A plugin that takes [`settings`] names their type: `plugin!(find, create; settings = Settings)`.
 #[macro_export]
 macro_rules! plugin {
-    ($($tool:ty),+ $(,)?) => {
+    ($($tool:ty),+ $(,)? $(; settings = $settings:ty)?) => {
         #[doc(hidden)]
         pub struct __Plugin;
 
         impl $crate::__private::Plugin for __Plugin {
             const TOOLS: &[$crate::__private::Tool] = &[$(<$tool as $crate::__private::IsTool>::TOOL),+];
+            $(const SETTINGS_SCHEMA: Option<fn() -> String> = Some($crate::__private::of_input::<$settings>);)?
         }
 
         #[cfg(target_arch = "wasm32")]

@@ -5,7 +5,7 @@ use schemars::transform::RecursiveTransform;
 use schemars::{JsonSchema, Schema};
 use serde_json::Value;
 
-pub(crate) fn of_input<T: JsonSchema>() -> String {
+pub fn of_input<T: JsonSchema>() -> String {
     let mut schema = generate::<T>(SchemaSettings::draft2020_12().for_deserialize());
     // Some model servers refuse an object that lists no properties.
     schema.ensure_object().entry("properties").or_insert_with(|| serde_json::json!({}));
@@ -23,6 +23,10 @@ fn generate<T: JsonSchema>(mut settings: SchemaSettings) -> Schema {
 }
 
 fn slim(schema: &mut Schema) {
+    // Some model servers take only objects for schemas, and `true` means the same as `{}`.
+    if schema.as_bool() == Some(true) {
+        schema.ensure_object();
+    }
     schema.remove("title");
     // Formats such as `uint32` are schemars' own, and some validators refuse them.
     let is_numeric = |format: &str| {

@@ -1,6 +1,6 @@
 //! Each kind of broken set-up, beside the exact words that doctor has for it.
 
-use host_testkit::{MockModel, Reply, Server, Site, component};
+use host_testkit::{Authority, Clients, MockModel, Reply, Server, Site, component};
 use serde_json::json;
 
 use crate::{assert_shows, probe_site, site, with_model};
@@ -41,7 +41,68 @@ fn model_at(site: &Site, settings: &str) {
     ));
 }
 
+fn grant(site: &Site, grants: &str) {
+    site.install("reach", crate::REACH_NEEDS);
+    site.configure(&format!("[grants.reach]\n{grants}"));
+}
+
+/// Grants a server that lives as long as the test process, with `rest` in the grant.
+fn grant_server(site: &Site, authority_until: i32, server_until: i32, rest: &str) {
+    let authority = Authority::valid_until(authority_until);
+    let server = Box::leak(Box::new(authority.serve(
+        &authority.issue(server_until),
+        Clients::Anyone,
+        axum::Router::new(),
+    )));
+    site.write("ca.pem", authority.pem());
+    site.write("old.pem", authority.issue(2020));
+    site.write("token", "hunter2");
+    grant(
+        site,
+        &format!(
+            "http.api.url = \"https://{}\"\n{}",
+            server.address,
+            rest.replace("SERVER", &server.address.to_string())
+        ),
+    );
+}
+
+fn depend(site: &Site, name: &str, on: &str, version: &str) {
+    site.configure(&format!("[grants.{name}]\nplugins.{on} = {{}}"));
+    site.install_as(name, "echo", &format!("needs.plugins.{on}.version = \"{version}\""));
+}
+
 broken! {
+    server_that_is_down: |site| grant(site, &format!("http.api.url = \"http://{}\"", Server::closed_address()));
+    server_of_an_unknown_authority: |site| grant_server(site, 2100, 2100, "");
+    server_certificate_expired: |site| grant_server(site, 2100, 2020, "http.api.ca_file = \"ca.pem\"");
+    authority_expired: |site| grant_server(site, 2020, 2100, "http.api.ca_file = \"ca.pem\"");
+    client_certificate_expired: |site| grant_server(site, 2100, 2100, "http.api.ca_file = \"ca.pem\"\nsecrets.token = { file = \"old.pem\", http = \"api\", client_certificate = true }");
+    oauth_refused: |site| grant_server(site, 2100, 2100, "http.api.ca_file = \"ca.pem\"\nsecrets.token = { file = \"token\", http = \"api\", oauth = { token_url = \"https://SERVER/token\", client_id = \"a\" } }");
+    secret_not_set: |site| grant_server(site, 2100, 2100, "http.api.ca_file = \"ca.pem\"\nsecrets.token = { env = \"TOKEN\", http = \"api\" }");
+    secret_for_no_slot: |site| grant(site, "secrets.token = { env = \"TOKEN\", http = \"api\" }");
+    secret_given_as_a_variable: |site| grant(site, "env.KEY.from = \"DB\"\nsql.db = { path = \"x\", password_env = \"DB\" }");
+    secret_file_inside_a_grant: |site| site.configure("[grants.files]\ndirs.workspace.path = \"data\"\n[grants.sql]\nsql.a = { url = \"postgres://a@127.0.0.1/a\", password_file = \"data/pw\" }");
+    address_with_a_password: |site| grant(site, "http.api.url = \"https://me:hunter2@127.0.0.1\"");
+    method_that_cannot_be_granted: |site| grant(site, "http.api = { url = \"http://127.0.0.1\", methods = [\"TRACE\"] }");
+    database_missing: |site| grant(site, "sql.db.path = \"app.db\"");
+    database_not_sqlite: |site| grant(site, "sql.db.path = \"host.lock\"");
+    database_that_is_down: |site| grant(site, &format!("sql.db.url = \"postgres://app@{}/app\"", Server::closed_address()));
+    database_url_with_a_password: |site| grant(site, "sql.db.url = \"postgres://app:hunter2@127.0.0.1/app\"");
+    variable_not_set: |site| { site.configure("[grants.echo]\nenv.REGION = {}"); site.install("echo", "needs.env.REGION = {}") };
+    program_missing: |site| grant(site, "commands.a.program = \"no-such-program\"\ncommands.b.program = \"./host.lock\"");
+    program_inside_a_write_grant: |site| { site.shell("cp /bin/true data"); grant(site, "commands.a.program = \"data/true\"\n[grants.files]\ndirs.workspace = { path = \"data\", access = \"write\" }") };
+    blank_in_a_script: |site| grant(site, "commands.a = { program = \"sh\", args = [\"-c\", \"ls {x}\"], blanks.x = {} }");
+    settings_that_do_not_fit: |site| grant(site, "settings.pagesize = 1\n[grants.echo]\nsettings.a = 1");
+    resource_missing: |site| site.place("echo", &component("echo"), "resources = [\"words.txt\"]");
+    resource_outside_the_plugin: |site| site.place("echo", &component("echo"), "resources = [\"../host.toml\"]");
+    dependency_missing: |site| depend(site, "a", "b", "1");
+    dependency_of_another_version: |site| depend(site, "a", "echo", "^2");
+    dependency_that_is_off: |site| depend(site, "a", "files", "^1");
+    dependency_cycle: |site| { depend(site, "a", "b", "1"); depend(site, "b", "a", "1") };
+    dependencies_too_deep: |site| ["echo", "a", "b", "c", "d", "e"].windows(2).for_each(|pair| depend(site, pair[1], pair[0], "1"));
+    signature_required: |site| site.configure("require_signature = true");
+    signer_key_malformed: |site| site.configure("[signers.acme]\nkey = \"acme.pub\"");
     wrong_directory: |site| site.configure("plugin_dir = \"plugin\"");
     directory_in_the_wrong_case: |site| site.configure("plugin_dir = \"Plugins\"");
     component_in_the_wrong_case: |site| drop(site.shell("mv plugins/echo.wasm plugins/Echo.wasm"));
@@ -151,4 +212,34 @@ fn all_faults_come_at_once_each_with_file_line_and_fix() {
         "host.toml:3",
     ];
     assert_eq!(places, expected.map(|place| format!("[work]/{place}")));
+}
+
+#[test]
+fn offline_contacts_nothing_and_says_what_it_did_not_check() {
+    let model = MockModel::replying([Reply::text("")]);
+    let site = crate::reach_site(&format!(
+        "http.api.url = \"{}\"\nsql.db.url = \"postgres://app@{}/app\"",
+        model.url(),
+        Server::closed_address()
+    ));
+    site.configure(&model.config());
+
+    site.host(["doctor", "--offline"])
+        .exits(0)
+        .says("http.api: not checked")
+        .says("sql.db: not checked")
+        .says("not contacted (--offline)");
+    assert!(model.requests().is_empty());
+}
+
+#[test]
+fn the_window_that_is_really_served_is_compared_with_the_config() {
+    let (site, model) = with_model(site(), [Reply::call("ping", json!({}))]);
+    model.serve_models(
+        json!([{"id": "other", "max_model_len": 1}, {"id": "mock", "max_model_len": 4096}]),
+    );
+
+    site.host(["doctor"]).exits(0).says("with a window of 4096 tokens");
+    site.configure("context_window = 32768");
+    assert_faults("window_smaller_than_set", &site);
 }

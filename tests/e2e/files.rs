@@ -10,18 +10,12 @@ use serde_json::{Value, json};
 
 use crate::site;
 
-/// Runs `test` with each build, and a function that names that build's tools.
 fn with_each_build(test: impl Fn(&Site, &dyn Fn(&str) -> String)) {
-    for plugin in ["files", "fresh"] {
-        let site = site();
-        site.configure(&format!(
-            "[grants.{plugin}]\ndirs.workspace = {{ path = \"data\", access = \"write\" }}"
-        ));
-        if plugin == "fresh" {
-            site.install_as(plugin, "files", "needs.dirs.workspace.access = \"write\"");
-        }
-        test(&site, &|tool| format!("{plugin}_{tool}"));
-    }
+    crate::with_each_build(
+        "files",
+        "dirs.workspace = { path = \"data\", access = \"write\" }",
+        test,
+    );
 }
 
 fn numbered(lines: std::ops::RangeInclusive<u32>) -> String {

@@ -62,7 +62,7 @@ fn a_pin_covers_the_manifests_meaning_and_not_its_layout() {
     site.write("plugins/echo.toml", manifest + "[needs]\ndirs.home = { optional = true }");
     site.call("echo_echo", json!({"text": "hi"}))
         .exits(1)
-        .says("the manifest of `echo` has changed since it was trusted");
+        .says("of `echo` has changed since it was trusted");
 }
 
 #[test]

@@ -2,13 +2,20 @@
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
 mod approval;
+mod bundles;
+mod capabilities;
+mod commands;
 mod config;
+mod config_plugin;
 mod doctor;
 mod files;
+mod http;
 mod loader;
 mod own_wit;
+mod packages;
 mod run;
 mod sandbox;
+mod sql;
 
 use host_testkit::{MockModel, Reply, Site};
 
@@ -24,6 +31,41 @@ fn probe_site(manifest: &str) -> Site {
     site.configure("[grants.probe]\ndirs.data = { path = \"data\", access = \"write\" }");
     site.install("probe", &format!("[needs]\ndirs.data = {{ access = \"write\" }}\n{manifest}"));
     site
+}
+
+const REACH_NEEDS: &str = r#"
+[needs]
+http.api.optional = true
+secrets.token.optional = true
+sql.db = { access = "write", optional = true }
+kv.notes.optional = true
+env."*".optional = true
+commands."*".optional = true
+"#;
+
+/// A site where `reach`, which can use any capability, has these grants.
+fn reach_site(grants: &str) -> Site {
+    let site = site();
+    site.install("reach", REACH_NEEDS);
+    site.configure(&format!("[grants.reach]\n{grants}"));
+    site
+}
+
+/// Runs `test` on the committed build of a first-party plugin, which the host embeds, and on one
+/// built afresh. It gets a function that names that build's tools.
+fn with_each_build(plugin: &str, grants: &str, test: impl Fn(&Site, &dyn Fn(&str) -> String)) {
+    for name in [plugin, "fresh"] {
+        let site = site();
+        if name == "fresh" {
+            let manifest = std::fs::read_to_string(
+                host_testkit::repository().join(format!("manifests/{plugin}.toml")),
+            )
+            .unwrap();
+            site.install_as(name, plugin, &manifest[manifest.find("[needs]").unwrap()..]);
+        }
+        site.configure(&format!("[grants.{name}]\n{grants}"));
+        test(&site, &|tool| format!("{name}_{tool}"));
+    }
 }
 
 fn with_model(site: Site, replies: impl Into<Vec<Reply>>) -> (Site, MockModel) {
@@ -49,6 +91,8 @@ fn assert_shows(name: &str, site: &Site, text: &str) {
         (r"\b[0-9a-f]{64}\b", "[sha256]"),
         (r"127\.0\.0\.1:[3-6]\d{4}\b", "127.0.0.1:[port]"),
         (r"os error \d+", "os error"),
+        (r"[\d.]+ \wiB free", "[room] free"),
+        (r"verification time \d+.*", "[when]"),
     ];
     insta::with_settings!({filters => filters, prepend_module_to_snapshot => false, omit_expression => true}, {
         insta::assert_snapshot!(name, site.anonymise(text));

@@ -62,9 +62,11 @@ fn dot_dot_stays_inside_the_grant() {
     let site = site_with_a_secret();
 
     let refusal = site.error("denied", "probe_read_raw", json!({"path": "../secret.txt"}));
-    assert_eq!(
-        refusal,
-        "plugin `probe` may not open ../secret.txt: it leads outside the granted folder"
+    assert!(
+        refusal.starts_with(
+            "plugin `probe` may not open ../secret.txt: it leads outside the granted folder"
+        ),
+        "{refusal}"
     );
     site.call("probe_read_text", json!({"path": "/data/sub/../../secret.txt"}))
         .exits(1)

@@ -42,6 +42,12 @@ pub(crate) fn start_up() {
     }
 }
 
+pub(crate) fn doctor() {
+    let site = site_with_plugins(100);
+    let times = race(9, &mut [&mut || command(&mut site.command(["doctor"]), "No faults.")]);
+    println!("host doctor, 100 plugins: {:.1?}", times[0]);
+}
+
 pub(crate) fn search_beside_grep() {
     let site = Site::new(HOST);
     let mut log = BufWriter::new(File::create(site.path("data/big.log")).unwrap());

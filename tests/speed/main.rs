@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed benchmark")]
 
 mod commands;
+mod http;
 mod measure;
 mod sandbox;
 
@@ -11,6 +12,8 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("sandbox", sandbox::call_beside_bare_wasmtime),
     ("start", commands::start_up),
     ("search", commands::search_beside_grep),
+    ("doctor", commands::doctor),
+    ("http", http::request_beside_a_native_one),
 ];
 
 fn main() {

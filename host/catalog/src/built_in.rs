@@ -16,4 +16,4 @@ macro_rules! built_in {
     };
 }
 
-pub(crate) static BUILT_IN: &[BuiltIn] = built_in!("files");
+pub(crate) static BUILT_IN: &[BuiltIn] = built_in!("command", "config", "files", "http", "sql");

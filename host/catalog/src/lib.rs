@@ -2,18 +2,25 @@
 //!
 //! Running and `host doctor` use the same [`Loader`], so what doctor passes, starts.
 
+pub mod archive;
 mod built_in;
+mod dependencies;
 mod loader;
 mod lock;
 mod manifest;
 mod package;
 mod plugin;
+mod resources;
 mod scan;
+pub mod signature;
+mod signers;
 mod tools;
 
 pub use loader::{Loader, Purpose};
 pub use lock::{Lock, Pinned};
 pub use manifest::Manifest;
-pub use package::Package;
+pub use package::{MANIFEST_FILE, Package};
 pub use plugin::{Catalog, Entry, Plugin, Standing, Tool};
+pub use scan::{is_built_in, locate};
+pub use signers::{Signer, SigningPolicy};
 pub use tools::CheckedTool;

@@ -4,14 +4,18 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
-use host_core::{Fault, Faults, PluginName, Source, Workspace, disk, text};
-use host_sandbox::capability::dirs::DirGrant;
+use host_core::{Fault, Faults, PluginName, Schema, Source, Workspace, disk, text};
+use host_net::Network;
+use host_sandbox::capability::dirs::{DirGrant, RESOURCES};
 use host_sandbox::{Capabilities, Grants, Limits, LoadError, Program, Protected, Sandbox, Site};
 use tokio::runtime::Handle;
 
 use crate::package::Declared;
 use crate::scan::{Origin, scan};
-use crate::{Catalog, Entry, Lock, Package, Plugin, Standing, tools};
+use crate::{
+    Catalog, Entry, Lock, Package, Pinned, Plugin, SigningPolicy, Standing, dependencies,
+    resources, tools,
+};
 
 /// The need that `--dir` fills, for built-in plugins alone.
 const WORKSPACE_SLOT: &str = "workspace";
@@ -23,7 +27,12 @@ pub struct Loader {
     pub plugin_dir: PathBuf,
     pub lock_path: PathBuf,
     pub grants: Arc<BTreeMap<PluginName, Grants>>,
+    pub cache_dir: PathBuf,
     pub limits: Limits,
+    pub network: Network,
+    pub signing: SigningPolicy,
+    /// A manifest to load in place of the installed plugin of that name.
+    pub staged: Option<(PluginName, PathBuf)>,
     pub protected: Protected,
     pub workspace: Option<Workspace>,
     pub purpose: Purpose,
@@ -41,9 +50,14 @@ pub enum Purpose {
 }
 
 impl Loader {
-    /// Loads the plugins whose names `wanted` accepts, side by side. The others' files are not read.
+    /// Loads the plugins whose names `wanted` accepts, and those that they call. The others' files are not read.
     pub async fn load(mut self, wanted: impl Fn(&str) -> bool) -> Catalog {
-        let (found, mut faults) = scan(&self.plugin_dir);
+        let (mut found, mut faults) = scan(&self.plugin_dir);
+        found.extend(
+            self.staged
+                .take()
+                .map(|(name, manifest)| (name.to_string(), Origin::Manifest(manifest))),
+        );
         if !self.config.sets(&["plugin_dir"]) && disk::other_case(&self.plugin_dir).is_none() {
             faults = Faults::default();
         }
@@ -56,9 +70,29 @@ impl Loader {
         self.protect(found.values());
         let lock = Arc::new(faults.keep(Lock::read(&self.lock_path)).unwrap_or_default());
         let loader = Arc::new(self);
-        let wanted: Vec<_> = found.into_iter().filter(|(name, _)| wanted(name)).collect();
-        let loading = stream::iter(wanted).map(|(name, origin)| {
-            let (loader, lock) = (Arc::clone(&loader), Arc::clone(&lock));
+        let mut entries: Vec<Entry> = Vec::new();
+        let mut wave: Vec<_> = found.extract_if(.., |name, _| wanted(name)).collect();
+        while !wave.is_empty() {
+            let loaded = loader.load_side_by_side(wave, &lock, &mut faults).await;
+            let called = loaded.iter().flat_map(|entry| entry.capabilities.dependencies());
+            wave = called
+                .filter_map(|dependency| found.remove_entry(dependency.plugin.as_str()))
+                .collect();
+            entries.extend(loaded);
+        }
+        entries.sort_by(|a, b| a.name.cmp(&b.name));
+        dependencies::link(&mut entries, &loader.config);
+        Catalog { entries, faults }
+    }
+
+    async fn load_side_by_side(
+        self: &Arc<Self>,
+        plugins: Vec<(String, Origin)>,
+        lock: &Arc<Lock>,
+        faults: &mut Faults,
+    ) -> Vec<Entry> {
+        let loading = stream::iter(plugins).map(|(name, origin)| {
+            let (loader, lock) = (Arc::clone(self), Arc::clone(lock));
             tokio::task::spawn_blocking(move || loader.load_one(name, origin, &lock))
         });
         let threads = std::thread::available_parallelism().map_or(1, NonZero::get);
@@ -66,9 +100,7 @@ impl Loader {
         let crashed = |error| {
             Fault::new(format!("loading a plugin crashed: {error}"), "report this as a bug")
         };
-        let entries =
-            loaded.into_iter().filter_map(|entry| faults.keep(entry.map_err(crashed))).collect();
-        Catalog { entries, faults }
+        loaded.into_iter().filter_map(|entry| faults.keep(entry.map_err(crashed))).collect()
     }
 
     /// A plugin may be a link to somewhere outside the plugin directory.
@@ -122,17 +154,20 @@ impl Loader {
         let is_built_in = entry.path.is_none();
         check_name(&entry.name, &declared)?;
         entry.manifest = Some(declared.manifest.clone());
-        let is_off = self.grant(entry, &declared) && is_built_in;
+        self.grant(entry, &declared);
+        let is_off = is_built_in && !entry.capabilities.slots().iter().any(|slot| slot.is_offered);
         if is_off {
             entry.faults = Faults::default();
-            if self.purpose == Purpose::Run {
+            // Compiling it would tell doctor nothing, unless an agent names its tools.
+            if self.purpose == Purpose::Run
+                || !self.config.text().contains(&format!("{}_", entry.name))
+            {
                 return Ok(Standing::Off);
             }
         }
 
         let package = declared.verify()?;
-        entry.pinned = Some((&package).into());
-        let distrust = lock.check(&package).err().filter(|_| !is_built_in);
+        let distrust = if is_built_in { None } else { self.distrust(entry, &package, lock)? };
         let is_trusted = distrust.is_none();
         let unready = distrust
             .map(Standing::Untrusted)
@@ -146,23 +181,84 @@ impl Loader {
         let linked = self.sandbox.load(&package.component, package.manifest.sha256);
         let program = linked.map_err(|error| unloadable(&package, &error))?;
         if is_trusted || self.purpose == Purpose::Review {
-            describe(entry, &package, &program)?;
+            self.describe(entry, &package, &program)?;
+        }
+        entry.resource_files = package.resources.len();
+        if let (None, 1.., Some(capabilities)) =
+            (&unready, entry.resource_files, Arc::get_mut(&mut entry.capabilities))
+        {
+            capabilities.mount_resources(resources::materialise(
+                &package.resources,
+                package.pin,
+                &self.cache_dir,
+            )?);
         }
         Ok(match unready {
             _ if is_off => Standing::Off,
             Some(unready) => unready,
+            None if !entry.faults.0.is_empty() => Standing::Broken,
             None => Standing::Ready(Arc::new(Plugin {
                 name: package.manifest.name,
                 pin: package.pin,
                 program,
                 capabilities: Arc::clone(&entry.capabilities),
                 limits: entry.limits,
+                reach: Vec::new(),
+                callees: Vec::new(),
             })),
         })
     }
 
-    /// Pairs the plugin's needs with its grants. Returns whether it was granted nothing at all.
-    fn grant(&self, entry: &mut Entry, declared: &Declared) -> bool {
+    /// Why the plugin is not trusted, if it is not. A signature is checked only on the way to a pin.
+    fn distrust(
+        &self,
+        entry: &mut Entry,
+        package: &Package,
+        lock: &Lock,
+    ) -> Result<Option<Fault>, Fault> {
+        let admit = |pinned: &Pinned| {
+            let admitted = self.signing.admit(&package.manifest.name, pinned.signer.as_ref());
+            admitted.map(|()| pinned.clone()).map_err(|fault| fault.in_file(package.source.path()))
+        };
+        let trusted = lock.check(package).and_then(admit);
+        entry.pinned = match &trusted {
+            _ if self.purpose == Purpose::Review
+                && (trusted.is_err() || package.signature()?.is_some()) =>
+            {
+                Some(Pinned { signer: self.signing.judge(package)?, ..package.into() })
+            }
+            trusted => trusted.clone().ok(),
+        };
+        Ok(trusted.err())
+    }
+
+    fn describe(
+        &self,
+        entry: &mut Entry,
+        package: &Package,
+        program: &Program,
+    ) -> Result<(), Faults> {
+        let described = Handle::current().block_on(program.describe(entry.limits));
+        let description = described.map_err(|error| unloadable(package, &error))?;
+        let schema = description.settings_schema.map(Schema::new).transpose();
+        let schema = schema.map_err(|error| {
+            unloadable(package, &LoadError::Describe(format!("its settings schema is {error}")))
+        })?;
+        entry.left_out = description.left_out;
+        entry.tools = tools::check(package, description.tools)?;
+        if let Err(problem) = entry.capabilities.check_settings(schema.as_ref()) {
+            let name = &entry.name;
+            let fault = Fault::new(
+                format!("the settings of `{name}` do not fit it: {problem}"),
+                format!("correct `settings` in [grants.{name}]"),
+            );
+            entry.faults.push(fault.at(self.config.place(&["grants", name, "settings"])));
+        }
+        Ok(())
+    }
+
+    /// Pairs the plugin's needs with its grants.
+    fn grant(&self, entry: &mut Entry, declared: &Declared) {
         let Declared { manifest, source, .. } = declared;
         let mut grants = self.grants.get(&manifest.name).cloned().unwrap_or_default();
         let workspace_slot =
@@ -172,35 +268,37 @@ impl Loader {
         {
             grants.dirs.insert(slot.clone(), DirGrant { path, access });
         }
+        entry.limits = self.limits.set(grants.limits).lower(manifest.limits);
         let site = Site {
             plugin: &manifest.name,
             manifest: source,
             config: &self.config,
+            grants: &grants,
+            limits: entry.limits,
+            network: &self.network,
             protected: &self.protected,
         };
-        let (capabilities, faults) = Capabilities::configure(&manifest.needs, &grants, &site);
-        (entry.capabilities, entry.faults) = (Arc::new(capabilities), faults);
-        entry.limits = self.limits.set(grants.limits).lower(manifest.limits);
-        grants.is_empty()
+        let configured = Capabilities::configure(&manifest.needs, &site);
+        (entry.capabilities, entry.faults, entry.surplus) =
+            (Arc::new(configured.capabilities), configured.faults, configured.surplus);
     }
 }
 
 fn check_name(file_name: &str, declared: &Declared) -> Result<(), Fault> {
     let name = &declared.manifest.name;
+    if declared.manifest.needs.dirs.contains_key(RESOURCES) {
+        let fault = Fault::new(
+            format!("/{RESOURCES} is where a plugin's resource files appear"),
+            "give the need another name",
+        );
+        return Err(fault.at(declared.source.place(&["needs", "dirs", RESOURCES])));
+    }
     if name.as_str() == file_name {
         return Ok(());
     }
     let message = format!("the plugin is named `{name}`, and its file says `{file_name}`");
     let fix = format!("name the manifest {name}.toml, or put it in {name}/plugin.toml");
     Err(Fault::new(message, fix).at(declared.source.place(&["name"])))
-}
-
-fn describe(entry: &mut Entry, package: &Package, program: &Program) -> Result<(), Faults> {
-    let described = Handle::current().block_on(program.describe(entry.limits));
-    let description = described.map_err(|error| unloadable(package, &error))?;
-    entry.left_out = description.left_out;
-    entry.tools = tools::check(package, description.tools, entry.capabilities.access())?;
-    Ok(())
 }
 
 fn unloadable(package: &Package, error: &LoadError) -> Faults {

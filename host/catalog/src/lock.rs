@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use host_core::disk::{self, Readers};
 use host_core::{Digest, Fault, Faults, PluginName, Source};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
 use crate::Package;
+use crate::signature::PublicKey;
 
 const FORMAT_VERSION: u32 = 1;
 const HEADER: &str = "# The plugins that this set-up trusts. `host plugin` writes this file.\n";
@@ -28,6 +28,9 @@ pub struct Pinned {
     /// The component's, so that a later refusal can name it.
     pub sha256: Digest,
     pub pin: Digest,
+    /// The key whose signature was checked when it was pinned.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub signer: Option<PublicKey>,
 }
 
 impl Default for Lock {
@@ -39,47 +42,34 @@ impl Default for Lock {
 impl Lock {
     /// With no file, nothing is trusted.
     pub fn read(path: &Path) -> Result<Self, Faults> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
+        if path.exists() {
+            Self::parse(&Source::read("the lock file", path)?)
+        } else {
+            Ok(Self::default())
         }
-        if !path.exists() {
-            return Ok(Self::default());
-        }
-        let source = Source::read("the lock file", path)?;
-        let Versioned { version } = source.parse().strict()?;
-        if version > FORMAT_VERSION {
-            let message = format!(
-                "the lock file has format {version}, and this host reads up to {FORMAT_VERSION}"
-            );
-            return Err(Fault::new(message, "upgrade the host")
-                .at(source.place(&["version"]))
-                .into());
-        }
+    }
+
+    pub fn parse(source: &Source) -> Result<Self, Faults> {
+        source.require_version("the lock file", FORMAT_VERSION)?;
         source.parse().strict()
     }
 
-    /// Changes the file, under a lock that keeps two commands from undoing each other's change.
-    pub fn update(path: &Path, change: impl FnOnce(&mut Self)) -> Result<(), Faults> {
-        let unwritable = |error| disk::unwritable(path, &error);
-        let _held = disk::lock_folder_of(path).map_err(unwritable)?;
-        let mut lock = Self::read(path)?;
-        change(&mut lock);
-        let text =
-            toml::to_string(&lock).map_err(|error| unwritable(std::io::Error::other(error)))?;
-        Ok(disk::write_atomically(path, format!("{HEADER}{text}").as_bytes(), Readers::Anyone)
-            .map_err(unwritable)?)
+    #[expect(clippy::expect_used, reason = "it holds only strings and tables")]
+    pub fn to_text(&self) -> String {
+        format!("{HEADER}{}", toml::to_string(self).expect("a lock always serialises"))
     }
 
-    pub(crate) fn check(&self, package: &Package) -> Result<(), Fault> {
+    pub fn check(&self, package: &Package) -> Result<&Pinned, Fault> {
         let (name, sha256) = (&package.manifest.name, package.manifest.sha256);
         let message = match self.plugins.get(name) {
-            Some(pinned) if pinned.pin == package.pin => return Ok(()),
+            Some(pinned) if pinned.pin == package.pin => return Ok(pinned),
             Some(pinned) if pinned.sha256 != sha256 => format!(
                 "`{name}` is not the component that was trusted: it has sha256 {sha256}, and host.lock pins {}",
                 pinned.sha256
             ),
-            Some(_) => format!("the manifest of `{name}` has changed since it was trusted"),
+            Some(_) => format!(
+                "the manifest or a resource file of `{name}` has changed since it was trusted"
+            ),
             None => format!("`{name}` is not trusted"),
         };
         let fix = format!("see what it can reach, and pin it, with `host plugin trust {name}`");
@@ -93,6 +83,7 @@ impl From<&Package> for Pinned {
             version: package.manifest.version.clone(),
             sha256: package.manifest.sha256,
             pin: package.pin,
+            signer: None,
         }
     }
 }

@@ -17,6 +17,9 @@ pub struct Manifest {
     /// Relative to the manifest.
     pub component: PathBuf,
     pub sha256: Digest,
+    /// Files and folders beside the manifest, which the plugin sees under `/resources`.
+    #[serde(default)]
+    pub resources: Vec<PathBuf>,
     #[serde(default)]
     pub needs: Needs,
     #[serde(default)]

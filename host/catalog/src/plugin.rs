@@ -23,12 +23,17 @@ pub struct Entry {
     pub path: Option<PathBuf>,
     pub manifest: Option<Manifest>,
     pub capabilities: Arc<Capabilities>,
+    /// All that it is given, directly or through other plugins, a line for each grant.
+    pub reach: Vec<String>,
     pub limits: Limits,
+    pub resource_files: usize,
     /// What trusting it would pin, once its hash has been checked.
     pub pinned: Option<Pinned>,
     pub tools: Vec<CheckedTool>,
     pub left_out: Vec<LeftOut>,
     pub faults: Faults,
+    /// Grants that it does not need, which do not keep it from running.
+    pub surplus: Faults,
     pub standing: Standing,
 }
 
@@ -43,13 +48,18 @@ pub enum Standing {
 }
 
 /// A plugin that has passed every check. Only the loader can make one.
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Plugin {
     pub name: PluginName,
     pub pin: Digest,
     pub program: Program,
     pub capabilities: Arc<Capabilities>,
+    /// See [`Entry::reach`].
+    pub reach: Vec<String>,
     pub limits: Limits,
+    /// The other plugins' tools that it may call.
+    pub callees: Vec<Tool>,
 }
 
 /// A tool that can be called.
@@ -71,7 +81,9 @@ impl Catalog {
             self.faults
                 .0
                 .iter()
-                .chain(self.entries.iter().flat_map(Entry::obstacles))
+                .chain(
+                    self.entries.iter().flat_map(|entry| entry.obstacles().chain(&entry.surplus.0)),
+                )
                 .cloned()
                 .collect(),
         )
@@ -93,10 +105,7 @@ impl Entry {
     /// Why a built-in plugin that is [`Standing::Off`] has no tools.
     pub fn how_to_turn_on(&self) -> Fault {
         let (name, slots) = (&self.name, self.capabilities.slots());
-        let grant = slots
-            .first()
-            .map(|slot| format!("{} = {}", slot.name, slot.example))
-            .unwrap_or_default();
+        let grant = slots.first().map_or("", |slot| &slot.example);
         let takes_dir = slots.iter().any(|slot| slot.name == "dirs.workspace" && !slot.optional);
         let flag = if takes_dir { "pass --dir FOLDER, or " } else { "" };
         Fault::new(

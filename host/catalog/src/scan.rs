@@ -5,11 +5,10 @@ use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use host_core::{Fault, Faults, disk};
+use host_core::{Fault, Faults, PluginName, disk};
 
+use crate::MANIFEST_FILE;
 use crate::built_in::{BUILT_IN, BuiltIn};
-
-pub(crate) const FOLDER_MANIFEST: &str = "plugin.toml";
 
 #[derive(Clone)]
 pub(crate) enum Origin {
@@ -53,18 +52,29 @@ pub(crate) fn scan(folder: &Path) -> (BTreeMap<String, Origin>, Faults) {
     (found, faults)
 }
 
+pub fn is_built_in(name: &str) -> bool {
+    BUILT_IN.iter().any(|plugin| plugin.name == name)
+}
+
+/// The manifest of the installed plugin of that name.
+pub fn locate(folder: &Path, name: &PluginName) -> Option<PathBuf> {
+    [folder.join(name.as_str()).join(MANIFEST_FILE), folder.join(format!("{name}.toml"))]
+        .into_iter()
+        .find(|path| path.exists())
+}
+
 fn recognise(path: &Path) -> Option<(String, Origin)> {
     let text = |name: Option<&OsStr>| name.map(|name| name.to_string_lossy().into_owned());
     let file_name = text(path.file_name()).filter(|name| !name.starts_with('.'))?;
     let (name, manifest) = if path.is_dir() {
-        (file_name, disk::other_case(&path.join(FOLDER_MANIFEST))?)
+        (file_name, disk::other_case(&path.join(MANIFEST_FILE))?)
     } else {
         path.extension().filter(|extension| extension.eq_ignore_ascii_case("toml"))?;
         (text(path.file_stem())?, path.to_owned())
     };
     let name = name.to_lowercase();
     let expected = match path.is_dir() {
-        true => path.with_file_name(&name).join(FOLDER_MANIFEST),
+        true => path.with_file_name(&name).join(MANIFEST_FILE),
         false => path.with_file_name(format!("{name}.toml")),
     };
     if manifest == expected {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use host_core::{Access, Effect, Fault, Faults, Schema, ToolName, ToolSpec, text};
+use host_core::{Effect, Fault, Faults, Schema, ToolName, ToolSpec, text};
 use host_sandbox::ExportedTool;
 
 use crate::Package;
@@ -19,11 +19,9 @@ pub struct CheckedTool {
     pub export: Arc<str>,
 }
 
-/// `access` is the most that any of the plugin's grants allows.
 pub(crate) fn check(
     package: &Package,
     exported: Vec<ExportedTool>,
-    access: Access,
 ) -> Result<Vec<CheckedTool>, Faults> {
     let mut faults = Faults::default();
     let mut notes: BTreeMap<_, _> = package
@@ -36,7 +34,7 @@ pub(crate) fn check(
     let mut tools = BTreeMap::new();
     for tool in exported {
         let notes = notes.remove(&underscored(&tool.name)).map(|(_, notes)| notes.clone());
-        let checked = check_one(package, tool, notes.unwrap_or_default(), access);
+        let checked = check_one(package, tool, notes.unwrap_or_default());
         if let Some(tool) = faults.keep(checked)
             && let Some(twin) = tools.insert(tool.spec.name.clone(), tool)
         {
@@ -61,7 +59,6 @@ fn check_one(
     package: &Package,
     mut tool: ExportedTool,
     notes: ToolNotes,
-    access: Access,
 ) -> Result<CheckedTool, Fault> {
     let name = format!("{}_{}", package.manifest.name, underscored(&tool.name)).parse::<ToolName>();
     let name = name.map_err(|error| authors_fault(package, error.to_string()))?;
@@ -99,7 +96,7 @@ fn check_one(
     let declared_effect = notes.effect.max(tool.effect).unwrap_or(Effect::Once);
     let spec = ToolSpec {
         description: notes.description.or(tool.description).unwrap_or_default(),
-        effect: if access == Access::Read { Effect::Read } else { declared_effect },
+        effect: declared_effect,
         input_schema: schema("input", tool.input_schema)?,
         output_schema: schema("output", tool.output_schema)?,
         name,

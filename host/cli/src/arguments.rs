@@ -34,7 +34,7 @@ pub(crate) enum Command {
     /// Write a working set-up
     Init(Init),
     /// Check everything that a run depends on
-    Doctor,
+    Doctor(Reach),
     /// List the tools
     Tools(Tools),
     /// Run one tool, with no model
@@ -70,6 +70,9 @@ pub(crate) enum Command {
     /// Manage plugins
     #[command(subcommand)]
     Plugin(Plugin),
+    /// Carry a set-up across an air gap
+    #[command(subcommand)]
+    Bundle(Bundle),
 }
 
 #[derive(Args)]
@@ -156,6 +159,83 @@ pub(crate) enum Settlement {
 pub(crate) enum Plugin {
     /// Show what plugins can reach, and pin them; alone, trust this folder's host.toml
     Trust(Trust),
+    /// Install or upgrade a plugin, and trust it
+    Add {
+        /// A package file, or a plugin's folder or manifest
+        source: PathBuf,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// Go back to the version that the last `add` or `remove` replaced
+    Undo {
+        name: PluginName,
+        #[command(flatten)]
+        consent: Consent,
+    },
+    /// List the plugins
+    List,
+    /// Take a plugin out, and its pin with it
+    Remove { name: PluginName },
+    /// Make a signing key: NAME.key and NAME.pub
+    Keygen {
+        #[arg(default_value = "signing")]
+        name: PathBuf,
+    },
+    /// Put a plugin into one package file
+    Pack {
+        /// Its folder or its manifest
+        #[arg(default_value = ".")]
+        source: PathBuf,
+        /// [default: NAME-VERSION.tar]
+        #[arg(long, short, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Sign a package file
+    Sign {
+        package: PathBuf,
+        /// The secret key
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+    },
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Bundle {
+    /// Write the config, its plugins and its files into one signed file
+    Create {
+        file: PathBuf,
+        /// The secret key
+        #[arg(long, value_name = "FILE")]
+        key: PathBuf,
+    },
+    /// Check a bundle and its signature, and list what it needs
+    Verify(SignedBundle),
+    /// Install a bundle, all of it or none, and run doctor
+    Install {
+        #[command(flatten)]
+        signed: SignedBundle,
+        /// The set-up's folder [default: that of the config in use, else the user's config directory]
+        dir: Option<PathBuf>,
+        #[command(flatten)]
+        consent: Consent,
+        #[command(flatten)]
+        reach: Reach,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct SignedBundle {
+    pub(crate) file: PathBuf,
+    /// The public key or its file [default: the config's signers with `bundles = true`]
+    #[arg(long)]
+    pub(crate) key: Option<String>,
+}
+
+#[derive(Args, Clone, Copy)]
+pub(crate) struct Reach {
+    /// Contact no model, server or database
+    #[arg(long)]
+    pub(crate) offline: bool,
 }
 
 #[derive(Args)]

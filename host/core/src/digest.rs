@@ -20,6 +20,11 @@ impl Digest {
         Self::of(value.to_string())
     }
 
+    /// 128 bits: unique, and short enough for any service's idempotency key.
+    pub fn key(&self) -> String {
+        hex::encode(&self.0[..16])
+    }
+
     /// Enough digits to tell two digests apart by eye.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])

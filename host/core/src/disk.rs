@@ -25,6 +25,11 @@ pub fn read(what: &str, path: &Path, limit: Size) -> Result<Vec<u8>, Fault> {
     Ok(bytes)
 }
 
+/// A path given on the command line, from the root.
+pub fn absolute(path: &Path) -> Result<PathBuf, Fault> {
+    std::path::absolute(path).map_err(|error| unreachable_path("the path", path, &error))
+}
+
 /// The real path of a folder that must exist.
 pub fn folder(what: &str, path: &Path) -> Result<PathBuf, Fault> {
     let real = fs::canonicalize(path).map_err(|error| unreachable_path(what, path, &error))?;

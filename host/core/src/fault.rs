@@ -98,3 +98,19 @@ impl fmt::Display for Faults {
 }
 
 impl std::error::Error for Faults {}
+
+/// What came of one check.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Finding {
+    Passed(String),
+    /// There was nothing to try, or the operator said not to. A check that fails to run is a fault.
+    Skipped(String),
+    Note(Fault),
+    Fault(Fault),
+}
+
+impl Finding {
+    pub fn offline(what: impl fmt::Display) -> Self {
+        Self::Skipped(format!("{what} is not contacted (--offline)"))
+    }
+}

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Digest, Event, PluginName, SessionId, Status, ToolName, UserName};
 
 #[async_trait]
-pub trait Store: Send + Sync {
+pub trait Store: crate::KeyValue {
     /// Makes the caller the session's only owner until the journal is dropped or the process dies.
     /// The session need not exist yet. Returns its events so far.
     async fn claim(
@@ -87,6 +87,9 @@ pub enum Act {
     Trusted {
         plugin: PluginName,
         pin: Digest,
+    },
+    Removed {
+        plugin: PluginName,
     },
 }
 

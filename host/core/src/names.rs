@@ -90,11 +90,11 @@ name!(
 );
 
 name!(
-    /// The name of a need, and of the grant that fills it.
+    /// The name of a need, and of the grant that fills it. The need `*` takes grants of any name.
     SlotName,
     "name",
     "use up to 64 letters, digits, underscores and hyphens",
-    |name| is_made_of(name, 64, is_word_character)
+    |name| name == "*" || is_made_of(name, 64, is_word_character)
 );
 
 name!(

@@ -103,8 +103,8 @@ impl Recorder {
         &self.session
     }
 
-    pub fn observer(&self) -> &dyn Observer {
-        &*self.observer
+    pub fn observer(&self) -> &Arc<dyn Observer> {
+        &self.observer
     }
 
     pub fn state(&self) -> RwLockReadGuard<'_, SessionState> {
@@ -115,9 +115,7 @@ impl Recorder {
     pub fn idempotency_key(&self, path: &EventPath) -> String {
         let state = self.state();
         let nonce = state.start.as_ref().map_or("", |start| &start.nonce);
-        let mut key = Digest::of(format!("{}\n{nonce}\n{path}", self.session)).to_string();
-        key.truncate(32);
-        key
+        Digest::of(format!("{}\n{nonce}\n{path}", self.session)).key()
     }
 
     /// Stores an event, and only then lets anything see it. The future must not be dropped half

@@ -131,6 +131,22 @@ impl Source {
         Parsed { value: None, faults }
     }
 
+    /// Refuses a file whose `version` is newer than `known`, before its other keys can mislead.
+    pub fn require_version(&self, what: &str, known: u32) -> Result<(), Faults> {
+        #[derive(serde::Deserialize)]
+        struct Versioned {
+            version: u32,
+        }
+        let Versioned { version } = self.parse().strict()?;
+        if version > known {
+            let message = format!("{what} has format {version}, and this host reads up to {known}");
+            return Err(Fault::new(message, "upgrade the host")
+                .at(self.place(&["version"]))
+                .into());
+        }
+        Ok(())
+    }
+
     fn syntax_fault(&self, error: &toml::de::Error) -> Fault {
         let offset = error.span().map(|span| span.start);
         let place = self.place_of_offset(offset);

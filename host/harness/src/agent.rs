@@ -5,11 +5,10 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use host_agent::{Loop, LoopLimits};
-use host_catalog::{Purpose, Tool};
 use host_core::{Fault, Faults, Workspace, text};
 
 use crate::gate::{Approval, Gate};
-use crate::{AgentSettings, Error, Harness};
+use crate::{AgentSettings, Error, Harness, Toolbox};
 
 pub(crate) const DEFAULT: &str = "default";
 
@@ -79,9 +78,13 @@ impl Harness {
         let settings = self.agent_settings(name)?;
         let model_settings = self.model_settings(settings.model_name())?;
         let model = self.model(settings.model_name())?;
-        let (tools, warnings) = self.tools_of(&settings, workspace).await?;
+        let Toolbox { tools, warnings, .. } = self.toolbox(&settings, workspace.cloned()).await?;
         let prepared = Prepared { tools: tools.len(), warnings };
-        let gate = Gate::new(tools, Approval::Unless(settings.auto_approve));
+        let gate = Gate::new(
+            tools,
+            Approval::Unless(settings.auto_approve),
+            Arc::clone(self.store().await?),
+        );
         let max_time = settings.max_time.map_or(MAX_TIME, |time| time.0);
         let limits = LoopLimits {
             max_steps: settings.max_steps.map_or(MAX_STEPS, NonZeroU32::get),
@@ -100,18 +103,5 @@ impl Harness {
             max_time,
             prepared,
         })
-    }
-
-    /// An agent's tools, and why any plugin is left out. One that names its tools gets all or none.
-    pub async fn tools_of(
-        &self,
-        settings: &AgentSettings,
-        workspace: Option<&Workspace>,
-    ) -> Result<(Vec<Tool>, Faults), Error> {
-        if let Some(selection) = &settings.tools {
-            return Ok((self.select(selection, workspace).await?, Faults::default()));
-        }
-        let catalog = self.catalog(Purpose::Run, workspace, |_| true).await?;
-        Ok((catalog.tools().collect(), catalog.all_faults()))
     }
 }

@@ -3,8 +3,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use host_catalog::{Catalog, Loader, Purpose, Tool};
-use host_core::{Access, Fault, Faults, Model, Store, StoreError, UserName, Workspace, disk, text};
-use host_models::{ModelSettings, OpenAi};
+use host_core::{Access, Fault, Faults, Store, StoreError, UserName, Workspace, disk, text};
+use host_models::{Client, ModelSettings};
 use host_sandbox::{Limits, Sandbox};
 use host_store::SqliteStore;
 use tokio::sync::OnceCell;
@@ -19,8 +19,11 @@ pub struct Harness {
     pub(crate) user: UserName,
     sandbox: OnceCell<Sandbox>,
     store: OnceCell<Arc<dyn Store>>,
-    pub(crate) agents: Mutex<HashMap<(String, Option<Workspace>), Arc<Agent>>>,
+    pub(crate) agents: Mutex<HashMap<AgentKey, Arc<Agent>>>,
 }
+
+/// An agent's name, and the folder that it was loaded with.
+type AgentKey = (String, Option<Workspace>);
 
 impl Harness {
     pub fn new(config: Config) -> Self {
@@ -60,8 +63,7 @@ impl Harness {
 
     /// Checks a folder that is to be mounted at `/workspace`.
     pub fn workspace(&self, path: &Path, access: Access) -> Result<Workspace, Faults> {
-        let absolute = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let path = disk::folder("the folder", &absolute)?;
+        let path = disk::folder("the folder", &disk::absolute(path)?)?;
         self.config.protected()?.check(&path, access)?;
         if path.to_str().is_none() {
             return Err(Fault::new(
@@ -80,7 +82,19 @@ impl Harness {
         workspace: Option<&Workspace>,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Catalog, Faults> {
-        let loader = Loader {
+        Ok(self.loader(purpose, workspace).await?.load(wanted).await)
+    }
+
+    pub async fn loader(
+        &self,
+        purpose: Purpose,
+        workspace: Option<&Workspace>,
+    ) -> Result<Loader, Faults> {
+        Ok(Loader {
+            cache_dir: self.config.user_dirs.cache.clone(),
+            network: self.config.settings.network.clone(),
+            signing: self.config.signing_policy(),
+            staged: None,
             sandbox: self.sandbox().await?.clone(),
             config: Arc::clone(&self.config.source),
             plugin_dir: self.config.plugin_dir(),
@@ -90,8 +104,7 @@ impl Harness {
             protected: self.config.protected()?,
             workspace: workspace.cloned(),
             purpose,
-        };
-        Ok(loader.load(wanted).await)
+        })
     }
 
     /// Loads the selected tools. Every pattern must give at least one, and none may be broken.
@@ -134,9 +147,13 @@ impl Harness {
     }
 
     /// A client for the model under `[models.NAME]`. Nothing is contacted.
-    pub fn model(&self, name: &str) -> Result<Arc<dyn Model>, Fault> {
-        let client = OpenAi::new(self.model_settings(name)?, &self.config.source);
-        Ok(Arc::new(client.map_err(|fault| fault.at(self.config.source.place(&["models", name])))?))
+    pub fn model(&self, name: &str) -> Result<Arc<dyn Client>, Fault> {
+        let client = host_models::client(
+            self.model_settings(name)?,
+            &self.config.settings.network,
+            &self.config.source,
+        );
+        client.map_err(|fault| fault.at(self.config.source.place(&["models", name])))
     }
 
     fn no_model(&self) -> Fault {

@@ -11,11 +11,11 @@ mod session;
 mod user_dirs;
 
 pub use agent::Prepared;
-pub use config::{AgentSettings, CONFIG_FILE, Config, Found, KnownConfigs, Settings};
+pub use config::{AgentSettings, CONFIG_FILE, Config, Found, KnownConfigs, Settings, Transaction};
 pub use error::Error;
 pub use harness::Harness;
 pub use host_models::ModelSettings;
-pub use operator_call::CallReport;
+pub use operator_call::{CallReport, Toolbox};
 pub use selection::{Selection, Shortfall};
 pub use session::{Report, Run, Watch, how_to_answer};
 pub use user_dirs::UserDirs;

@@ -3,19 +3,20 @@
 use std::time::Duration;
 
 use host_core::{
-    Act, AuditRecord, Budget, Called, Context, Effect, Ending, ErrorKind, EventKind, EventPath,
-    Json, Outcome, SessionId, Status, Subject, ToolName, Tools, Workspace, text,
+    Budget, Called, Context, Effect, Ending, ErrorKind, EventKind, EventPath, Json, Outcome,
+    SessionId, Status, Subject, ToolName, Tools, Workspace,
 };
-use host_sandbox::Verdict;
+use host_sandbox::Nesting;
+use std::sync::Arc;
 use tokio::time::Instant;
 
 use crate::gate::{self, Approval, Gate, Terms};
-use crate::{Error, Harness, Selection, Watch};
+use crate::{AgentSettings, Error, Harness, Selection, Watch};
+use host_catalog::{Purpose, Tool};
+use host_core::{Faults, ToolSpec};
 
 /// The call's own timeout ends it long before this.
 const NO_DEADLINE: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
-
-const AUDITED_CHARACTERS: usize = 200;
 
 #[derive(Debug)]
 pub struct CallReport {
@@ -24,7 +25,40 @@ pub struct CallReport {
     pub session: Option<SessionId>,
 }
 
+/// Tools that are loaded, for any number of calls.
+#[derive(Clone, Default)]
+pub struct Toolbox {
+    pub(crate) tools: Vec<Tool>,
+    pub(crate) workspace: Option<Workspace>,
+    /// Why plugins that it would have had are left out.
+    pub warnings: Faults,
+}
+
+impl Toolbox {
+    pub fn specs(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
+        self.tools.iter().map(|tool| &tool.spec)
+    }
+}
+
 impl Harness {
+    /// An agent's tools. One that names its tools gets all of them or an error.
+    pub async fn toolbox(
+        &self,
+        agent: &AgentSettings,
+        workspace: Option<Workspace>,
+    ) -> Result<Toolbox, Error> {
+        if let Some(selection) = &agent.tools {
+            return Ok(Toolbox {
+                tools: self.select(selection, workspace.as_ref()).await?,
+                workspace,
+                warnings: Faults::default(),
+            });
+        }
+        let catalog = self.catalog(Purpose::Run, workspace.as_ref(), |_| true).await?;
+        Ok(Toolbox { tools: catalog.tools().collect(), workspace, warnings: catalog.all_faults() })
+    }
+
+    /// Loads one tool's plugin, and calls it.
     pub async fn call(
         &self,
         name: &ToolName,
@@ -32,36 +66,47 @@ impl Harness {
         workspace: Option<Workspace>,
         watch: Watch,
     ) -> Result<CallReport, Error> {
-        let selection = Selection::one(name.as_str());
-        let (tools, store) =
-            tokio::join!(self.select(&selection, workspace.as_ref()), self.store());
-        let (gate, store) = (Gate::new(tools?, Approval::OwnAct), store?);
-        let tool = match gate.admit(name, arguments, Effect::Once) {
+        let only = AgentSettings {
+            tools: Some(Selection::one(name.as_str())),
+            ..AgentSettings::default()
+        };
+        let (toolbox, store) = tokio::join!(self.toolbox(&only, workspace), self.store());
+        store?;
+        self.call_in(&toolbox?, name, arguments, watch).await
+    }
+
+    pub async fn call_in(
+        &self,
+        toolbox: &Toolbox,
+        name: &ToolName,
+        arguments: &Json,
+        watch: Watch,
+    ) -> Result<CallReport, Error> {
+        let store = Arc::clone(self.store().await?);
+        let tool = match gate::admit(&toolbox.tools, name, arguments, Effect::Once) {
             Ok(tool) => tool,
             Err(refusal) => {
                 return Ok(CallReport { outcome: Outcome::Error(refusal), session: None });
             }
         };
         if tool.spec.effect != Effect::Read {
-            return self.journalled_call(&gate, name, arguments, workspace, watch).await;
+            let gate = Gate::new(vec![tool.clone()], Approval::OwnAct, store);
+            return self
+                .journalled_call(&gate, name, arguments, toolbox.workspace.clone(), watch)
+                .await;
         }
-        let idempotency_key = SessionId::random().to_string();
-        let terms =
-            Terms { idempotency_key, deadline: Instant::now() + NO_DEADLINE, cancel: watch.cancel };
-        let completion = gate::run(tool, arguments, terms).await;
-        watch.observer.printed(&EventPath::root(), &completion.printed);
-        let outcome = match completion.verdict {
-            Verdict::Answered(outcome) => outcome,
-            Verdict::Interrupted(error) => Outcome::Error(error),
+        let terms = Terms {
+            store,
+            recorder: None,
+            observer: watch.observer,
+            path: EventPath::root(),
+            user: self.user.clone(),
+            idempotency_key: SessionId::random().to_string(),
+            deadline: Instant::now() + NO_DEADLINE,
+            cancel: watch.cancel,
+            nesting: Nesting::Outermost,
         };
-        let act = Act::Read {
-            tool: name.clone(),
-            pin: tool.plugin.pin,
-            arguments: text::clip(arguments.as_str(), AUDITED_CHARACTERS).into_owned(),
-            outcome: outcome.label().to_owned(),
-        };
-        store.audit(AuditRecord::now(self.user.clone(), act));
-        Ok(CallReport { outcome, session: None })
+        Ok(CallReport { outcome: gate::audited(tool, arguments, terms).await, session: None })
     }
 
     async fn journalled_call(

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use host_core::{Fault, ModelError, Size, Source};
-use host_net::Address;
+use host_core::{Fault, Finding, ModelError, REDACTED, Secret, Size, Source};
+use host_net::{Address, Network, Route, certificates};
 use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
 use reqwest::{Client, RequestBuilder, Response};
 
@@ -15,16 +15,24 @@ const LARGEST_REPLY: Size = Size::mebibytes(64);
 pub(crate) struct Endpoint {
     pub(crate) client: Client,
     pub(crate) address: Address,
-    pub(crate) key: Option<String>,
+    pub(crate) key: Option<Secret>,
 }
 
 impl Endpoint {
-    pub(crate) fn new(settings: &ModelSettings, config: &Source) -> Result<Self, Fault> {
-        let ca_file = settings.ca_file.as_ref().map(|path| config.resolve(path));
+    pub(crate) fn new(
+        settings: &ModelSettings,
+        network: &Network,
+        config: &Source,
+    ) -> Result<Self, Fault> {
+        let route = Route::new(network, settings.ca_file.as_deref(), None, config)?;
         Ok(Self {
-            client: host_net::build(host_net::client_for(&settings.base_url, ca_file.as_deref())?)?,
+            client: host_net::build(route.client([&settings.base_url].into_iter()).tls_info(true))?,
             address: settings.base_url.clone(),
-            key: settings.api_key_env.as_deref().map(read_key).transpose()?,
+            key: settings
+                .api_key_env
+                .as_deref()
+                .map(|name| Secret::from_variable("api_key_env", name))
+                .transpose()?,
         })
     }
 
@@ -65,23 +73,10 @@ impl Endpoint {
 
     /// A server's complaint may quote the key that it was sent.
     pub(crate) fn without_key(&self, said: &str) -> String {
-        self.key.as_ref().map_or_else(|| said.to_owned(), |key| said.replace(key, "[secret]"))
+        self.key
+            .as_ref()
+            .map_or_else(|| said.to_owned(), |key| said.replace(key.expose(), REDACTED))
     }
-}
-
-fn read_key(variable: &str) -> Result<String, Fault> {
-    let is_a_name =
-        variable.len() <= 64 && variable.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if !is_a_name {
-        let fix = "put the key in a variable, and give that variable's name";
-        return Err(Fault::new("`api_key_env` is not the name of an environment variable", fix));
-    }
-    let key = std::env::var(variable).ok().map(|key| key.trim().to_owned());
-    key.filter(|key| !key.is_empty()).ok_or_else(|| {
-        let message =
-            format!("the variable {variable}, which should hold the model's key, is not set");
-        Fault::new(message, format!("export {variable}=…"))
-    })
 }
 
 /// A successful response, read a piece at a time up to a limit.
@@ -114,6 +109,17 @@ impl Body {
             bytes.extend_from_slice(piece.as_ref());
         }
         Ok(bytes)
+    }
+
+    pub(crate) async fn json<T: serde::de::DeserializeOwned>(&mut self) -> Result<T, ModelError> {
+        serde_json::from_slice(&self.rest().await?).map_err(|error| ModelError::Refused {
+            message: format!("the answer is not this API's: {error}"),
+            status: None,
+        })
+    }
+
+    pub(crate) fn certificate(&self, address: &Address) -> Option<Finding> {
+        certificates::expiry_of_server(&address.to_string(), &self.response)
     }
 
     /// Reads to the end, so that the connection can be used again, unless the server dawdles.

@@ -6,5 +6,44 @@ mod openai;
 mod settings;
 mod sse;
 
-pub use openai::{OpenAi, ServedModel};
-pub use settings::{Api, ModelSettings};
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use host_core::{Fault, Finding, Model, ModelError, Source};
+use host_net::Network;
+
+use self::endpoint::Endpoint;
+pub use self::settings::{Api, ModelSettings};
+
+/// A model, and what its server can tell beside replying.
+#[async_trait]
+pub trait Client: Model {
+    async fn served_models(&self) -> Result<Vec<String>, ModelError>;
+
+    async fn survey(&self) -> Survey;
+}
+
+/// What a server tells of itself. Many tell neither.
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// In tokens: the window that is served, which may be less than the model's own.
+    pub context_window: Option<u64>,
+    pub certificate: Option<Finding>,
+}
+
+impl Survey {
+    const PATIENCE: Duration = Duration::from_secs(10);
+}
+
+/// Reads the key and the CA files, and contacts nothing.
+pub fn client(
+    settings: &ModelSettings,
+    network: &Network,
+    config: &Source,
+) -> Result<Arc<dyn Client>, Fault> {
+    let endpoint = Endpoint::new(settings, network, config)?;
+    Ok(match settings.api {
+        Api::OpenAi => Arc::new(openai::OpenAi::new(settings, endpoint)?),
+    })
+}

@@ -42,3 +42,9 @@ impl ModelSettings {
         }
     }
 }
+
+impl std::fmt::Display for ModelSettings {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} at {}", self.model, self.base_url)
+    }
+}

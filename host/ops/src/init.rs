@@ -8,8 +8,8 @@ use std::time::Duration;
 use host_core::text::toml_string;
 use host_core::{Fault, Faults, Source, disk};
 use host_harness::{KnownConfigs, UserDirs};
-use host_models::{ModelSettings, OpenAi};
-use host_net::Address;
+use host_models::ModelSettings;
+use host_net::{Address, Network};
 
 const LISTING_TIMEOUT: Duration = Duration::from_secs(20);
 
@@ -60,9 +60,9 @@ pub async fn served_models(
 }
 
 async fn list(settings: &ModelSettings, config: &Path) -> Result<Vec<String>, Fault> {
-    let client = OpenAi::new(settings, &Source::new(config, ""))?;
+    let client = host_models::client(settings, &Network::default(), &Source::new(config, ""))?;
     let why = match tokio::time::timeout(LISTING_TIMEOUT, client.served_models()).await {
-        Ok(Ok(models)) => return Ok(models.into_iter().map(|model| model.id).collect()),
+        Ok(Ok(models)) => return Ok(models),
         Ok(Err(error)) => error.to_string(),
         Err(_) => format!("{} does not answer", settings.base_url),
     };

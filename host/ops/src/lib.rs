@@ -1,8 +1,13 @@
-//! What an operator does to a set-up: writing one, checking it, and deciding what it trusts.
+//! What an operator does to a set-up: writing one, checking it, deciding what it trusts, and
+//! carrying it across an air gap.
 
+pub mod bundle;
 pub mod doctor;
 pub mod init;
+pub mod install;
+pub mod packing;
 mod plugin_report;
 pub mod trust;
+mod upgrade;
 
 pub use plugin_report::{PluginReport, ToolReport};

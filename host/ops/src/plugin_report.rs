@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use host_catalog::Entry;
 use host_core::{Digest, Effect, Size, Span, ToolName};
+use host_harness::Config;
 use host_sandbox::Slot;
 use serde::Serialize;
 
@@ -16,7 +17,14 @@ pub struct PluginReport {
     /// `None` for a built-in plugin.
     pub manifest: Option<PathBuf>,
     pub sha256: Option<Digest>,
+    /// The name under `[signers]` of the key that signed it.
+    pub signer: Option<String>,
+    pub resource_files: usize,
     pub needs: Vec<Slot>,
+    /// Its settings, and what it reaches through other plugins.
+    pub also_given: Vec<String>,
+    /// What doctor found of its servers and databases.
+    pub checks: Vec<String>,
     pub tools: Vec<ToolReport>,
     pub memory: Size,
     pub timeout: Span,
@@ -30,8 +38,10 @@ pub struct ToolReport {
     pub description: String,
 }
 
-impl From<&Entry> for PluginReport {
-    fn from(entry: &Entry) -> Self {
+impl PluginReport {
+    pub fn new(entry: &Entry, config: &Config) -> Self {
+        let slots = entry.capabilities.slots();
+        let key = entry.pinned.as_ref().and_then(|pinned| pinned.signer.as_ref());
         let manifest = entry.manifest.as_ref();
         let tools = entry.tools.iter().map(|tool| ToolReport {
             name: tool.spec.name.clone(),
@@ -45,7 +55,18 @@ impl From<&Entry> for PluginReport {
             standing: entry.standing.label(),
             manifest: entry.path.clone(),
             sha256: manifest.map(|manifest| manifest.sha256),
-            needs: entry.capabilities.slots().to_vec(),
+            signer: key.map(|key| {
+                config.signing_policy().name_of(key).map_or_else(|| key.to_string(), str::to_owned)
+            }),
+            resource_files: entry.resource_files,
+            needs: slots.to_vec(),
+            also_given: entry
+                .reach
+                .iter()
+                .skip(slots.iter().filter(|slot| slot.grant.is_some()).count())
+                .cloned()
+                .collect(),
+            checks: Vec::new(),
             tools: tools.collect(),
             memory: entry.limits.memory,
             timeout: entry.limits.timeout,

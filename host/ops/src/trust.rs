@@ -2,7 +2,7 @@
 
 use host_catalog::{Entry, Lock, Pinned, Purpose, Standing};
 use host_core::{Act, AuditRecord, Fault, Faults, PluginName, text};
-use host_harness::{Config, Error, Harness};
+use host_harness::{Config, Error, Harness, Transaction};
 
 use crate::PluginReport;
 
@@ -31,11 +31,11 @@ pub struct Candidate {
 
 impl Candidate {
     /// `None` if the plugin did not get as far as describing its tools.
-    pub(crate) fn of(entry: &Entry) -> Option<Self> {
+    pub(crate) fn of(entry: &Entry, config: &Config) -> Option<Self> {
         let (manifest, pinned) = (entry.manifest.as_ref()?, entry.pinned.clone()?);
         let remaining = entry.faults.clone();
         (!entry.tools.is_empty()).then(|| Self {
-            report: entry.into(),
+            report: PluginReport::new(entry, config),
             remaining,
             name: manifest.name.clone(),
             pinned,
@@ -60,8 +60,13 @@ pub async fn review(harness: &Harness, which: &Which) -> Result<Review, Faults> 
             .faults
             .push(Fault::new(format!("there is no plugin `{name}` in {}", folder.display()), fix));
     }
-    for entry in catalog.entries.iter().filter(|entry| entry.path.is_some() || named.is_some()) {
-        match (&entry.standing, Candidate::of(entry)) {
+    for entry in catalog
+        .entries
+        .iter()
+        .filter(|entry| wanted(&entry.name) && (entry.path.is_some() || named.is_some()))
+    {
+        match (&entry.standing, Candidate::of(entry, harness.config())) {
+            _ if entry.path.is_none() => review.already_trusted.push(entry.name.clone()),
             (Standing::Untrusted(_), Some(candidate)) => review.candidates.push(candidate),
             (_, Some(_)) => review.already_trusted.push(entry.name.clone()),
             (_, None) => review.faults.extend(entry.faults.clone()),
@@ -71,18 +76,39 @@ pub async fn review(harness: &Harness, which: &Which) -> Result<Review, Faults> 
 }
 
 pub async fn pin(harness: &Harness, candidates: &[Candidate]) -> Result<(), Error> {
-    // Recorded first: a record of a change that failed is better than a change with no record.
-    let store = harness.store().await?;
-    for Candidate { name, pinned, .. } in candidates {
-        store.audit(AuditRecord::now(
-            harness.user().clone(),
-            Act::Trusted { plugin: name.clone(), pin: pinned.pin },
-        ));
-    }
-    store.flush().await?;
     let pins =
-        candidates.iter().map(|candidate| (candidate.name.clone(), candidate.pinned.clone()));
-    Ok(Lock::update(&harness.config().lock_path(), |lock| lock.plugins.extend(pins))?)
+        candidates.iter().map(|candidate| (candidate.name.clone(), Some(candidate.pinned.clone())));
+    commit(harness, begin(harness.config())?, pins).await
+}
+
+pub(crate) fn begin(config: &Config) -> Result<Transaction, Fault> {
+    let path = config
+        .path()
+        .ok_or_else(|| Fault::new("there is no set-up to change", "write one with `host init`"))?;
+    Transaction::begin(path, &config.user_dirs)
+}
+
+/// Sets or removes pins, as one change with whatever else is in the transaction.
+pub(crate) async fn commit(
+    harness: &Harness,
+    mut transaction: Transaction,
+    pins: impl IntoIterator<Item = (PluginName, Option<Pinned>)>,
+) -> Result<(), Error> {
+    let (store, path) = (harness.store().await?, harness.config().lock_path());
+    let mut lock = Lock::read(&path)?;
+    for (plugin, pinned) in pins {
+        lock.plugins.remove(&plugin);
+        lock.plugins.extend(pinned.clone().map(|pinned| (plugin.clone(), pinned)));
+        let act = match pinned {
+            Some(Pinned { pin, .. }) => Act::Trusted { plugin, pin },
+            None => Act::Removed { plugin },
+        };
+        store.audit(AuditRecord::now(harness.user().clone(), act));
+    }
+    // Recorded first: a record of a change that failed is better than a change with no record.
+    store.flush().await?;
+    transaction.write(&path, lock.to_text().as_bytes())?;
+    Ok(transaction.commit()?)
 }
 
 /// Every setting of a config, without the comments and layout that could hide one.

@@ -17,7 +17,7 @@ use crate::{LoadError, Program, binary, capability};
 const CONCURRENT_CALLS: u32 = 64;
 
 /// How deep calls between plugins may nest below an outermost one.
-pub(crate) const DEEPEST_NESTING: u32 = 4;
+pub const DEEPEST_NESTING: u32 = 4;
 
 // What one component may be made of. A full pool is an error and not a wait, so the pool holds this
 // much for every instance that can exist.
@@ -79,7 +79,7 @@ impl Sandbox {
 }
 
 /// The settings that calls run under, where the address space allows.
-pub fn engine_config() -> Config {
+fn engine_config() -> Config {
     let instances = CONCURRENT_CALLS * (1 + DEEPEST_NESTING);
     let mut pool = PoolingAllocationConfig::new();
     pool.total_component_instances(instances)

@@ -9,7 +9,9 @@ use wasmtime::component::ResourceTable;
 use wasmtime::{Engine, Store, Trap, UpdateDeadline};
 use wasmtime_wasi::{I32Exit, WasiCtx, WasiCtxView, WasiView};
 
-use crate::capability::Prepared;
+use wasmtime_wasi_http::WasiHttpCtx;
+
+use crate::capability::{Prepared, Services};
 use crate::limits::{Exceeded, MemoryMeter};
 use crate::printed::Printed;
 use crate::scheduling::OwnThread;
@@ -35,6 +37,16 @@ pub struct Invocation {
     /// The caller's deadline. The call's own timeout may end it sooner.
     pub deadline: Instant,
     pub cancel: CancellationToken,
+    pub services: Option<Arc<dyn Services>>,
+    pub nesting: Nesting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Nesting {
+    /// It queues for an instance.
+    Outermost,
+    /// It runs on its caller's permit: were it to queue, its caller could wait for ever.
+    Inner,
 }
 
 impl Invocation {
@@ -49,6 +61,8 @@ impl Invocation {
             limits,
             deadline: Instant::now() + limits.timeout.0,
             cancel: CancellationToken::new(),
+            services: None,
+            nesting: Nesting::Outermost,
         }
     }
 }
@@ -58,6 +72,16 @@ pub enum Verdict {
     Answered(Outcome),
     /// The guest began and never answered, so nothing says how far it got.
     Interrupted(ToolError),
+}
+
+impl Verdict {
+    /// For a caller to whom an interruption is one more way to fail.
+    pub fn into_outcome(self) -> Outcome {
+        match self {
+            Self::Answered(outcome) => outcome,
+            Self::Interrupted(error) => Outcome::Error(error),
+        }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -78,6 +102,7 @@ pub(crate) struct State {
     pub(crate) granted: Prepared,
     pub(crate) thread: OwnThread,
     pub(crate) table: ResourceTable,
+    pub(crate) wasi_http: WasiHttpCtx,
     wasi: WasiCtx,
     memory: MemoryMeter,
     printed: Printed,
@@ -97,7 +122,15 @@ impl State {
         let mut table = ResourceTable::new();
         table.set_max_capacity(MOST_HANDLES);
         let memory = MemoryMeter::new(invocation.limits.memory);
-        let state = Self { granted, thread, table, wasi: wasi.build(), memory, printed };
+        let state = Self {
+            granted,
+            thread,
+            table,
+            wasi_http: WasiHttpCtx::new(),
+            wasi: wasi.build(),
+            memory,
+            printed,
+        };
 
         let mut store = Store::new(engine, state);
         store.limiter(|state| &mut state.memory);
@@ -131,19 +164,27 @@ impl State {
         if last_words.is_empty() { cause } else { format!("{cause}: {}", last_words.join(" ")) }
     }
 
-    /// A guest sees a refusal only as an error code, so a failure that follows one is given its text.
+    /// WASI tells a guest of a refusal only by an error code, so a failure that follows one is given its words.
     pub(crate) fn complete(self, mut verdict: Verdict) -> Completion {
-        let (refusal, requests) = self.granted.finish();
-        if let Some(refusal) = refusal {
-            match &mut verdict {
-                Verdict::Answered(Outcome::Error(error)) => {
-                    *error = ToolError::new(ErrorKind::Denied, refusal);
-                }
-                Verdict::Interrupted(error) => {
-                    error.message += &format!("; before that, {refusal}")
-                }
-                Verdict::Answered(Outcome::Value(_) | Outcome::NoMatch(_)) => {}
+        let (untold, requests) = self.granted.finish();
+        match (untold, &mut verdict) {
+            (Some(untold), Verdict::Answered(Outcome::Error(error)))
+                if error.kind == untold.kind =>
+            {
+                *error = untold
             }
+            (Some(untold), Verdict::Answered(Outcome::Error(error)))
+                if error.kind == ErrorKind::Failed =>
+            {
+                *error = ToolError::new(
+                    untold.kind,
+                    format!("{} (the plugin said: {})", untold.message, error.message),
+                );
+            }
+            (Some(untold), Verdict::Interrupted(error)) => {
+                error.message += &format!("; before that, {}", untold.message)
+            }
+            _ => {}
         }
         Completion { verdict, printed: self.printed.text(), requests }
     }

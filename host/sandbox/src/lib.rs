@@ -16,9 +16,11 @@ mod program;
 mod scheduling;
 
 pub use binary::{CONTRACT_VERSION, LoadError, inspect};
-pub use capability::{Capabilities, Grants, Needs, Protected, Site, Slot};
-pub use engine::{Sandbox, engine_config};
+pub use capability::{
+    Capabilities, Configured, Contact, Grants, Needs, Protected, Services, Site, Slot,
+};
+pub use engine::{DEEPEST_NESTING, Sandbox};
 pub use exports::{Description, ExportedTool, LeftOut};
-pub use instance::{Completion, Invocation, Verdict};
+pub use instance::{Completion, Invocation, Nesting, Verdict};
 pub use limits::{LimitSettings, Limits};
 pub use program::Program;

@@ -1,5 +1,7 @@
 //! Caps on what one call may use.
 
+use std::num::NonZeroU32;
+
 use host_core::{Size, Span};
 use serde::Deserialize;
 use wasmtime::ResourceLimiter;
@@ -10,8 +12,10 @@ pub struct Limits {
     pub memory: Size,
     /// Covers time spent in host calls too.
     pub timeout: Span,
-    /// The size of the answer.
+    /// The size of the answer, and of one HTTP body.
     pub output: Size,
+    /// How many HTTP requests all of a plugin's calls may have in flight, and statements on each database.
+    pub requests: NonZeroU32,
 }
 
 impl Default for Limits {
@@ -20,6 +24,7 @@ impl Default for Limits {
             memory: Size::mebibytes(256),
             timeout: Span::seconds(30),
             output: Size::mebibytes(16),
+            requests: const { NonZeroU32::new(16).unwrap() },
         }
     }
 }
@@ -31,6 +36,7 @@ pub struct LimitSettings {
     pub memory: Option<Size>,
     pub timeout: Option<Span>,
     pub output: Option<Size>,
+    pub requests: Option<NonZeroU32>,
 }
 
 impl Limits {
@@ -40,6 +46,7 @@ impl Limits {
             memory: settings.memory.unwrap_or(self.memory),
             timeout: settings.timeout.unwrap_or(self.timeout),
             output: settings.output.unwrap_or(self.output),
+            requests: settings.requests.unwrap_or(self.requests),
         }
     }
 
@@ -50,6 +57,7 @@ impl Limits {
             memory: self.memory.min(asked.memory),
             timeout: self.timeout.min(asked.timeout),
             output: self.output.min(asked.output),
+            requests: self.requests.min(asked.requests),
         }
     }
 }

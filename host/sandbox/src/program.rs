@@ -10,7 +10,7 @@ use wasmtime::component::InstancePre;
 use crate::exports::Exports;
 use crate::instance::State;
 use crate::scheduling::OwnThread;
-use crate::{Completion, Description, Invocation, Limits, LoadError, Sandbox, Verdict};
+use crate::{Completion, Description, Invocation, Limits, LoadError, Nesting, Sandbox, Verdict};
 
 #[derive(Clone)]
 pub struct Program(Arc<Linked>);
@@ -81,7 +81,11 @@ impl Program {
     }
 
     async fn wait_for_turn(&self, invocation: &Invocation) -> Option<OwnedSemaphorePermit> {
-        let turn = Arc::clone(&self.0.sandbox.0.permits).acquire_owned();
+        let permits = Arc::clone(&self.0.sandbox.0.permits);
+        if invocation.nesting == Nesting::Inner {
+            return permits.try_acquire_many_owned(0).ok();
+        }
+        let turn = permits.acquire_owned();
         invocation
             .cancel
             .run_until_cancelled(timeout_at(invocation.deadline, turn))

@@ -2,6 +2,7 @@
 
 mod database;
 mod events;
+mod key_value;
 mod owner;
 mod schema;
 mod sqlite;

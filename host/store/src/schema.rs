@@ -35,6 +35,16 @@ const MIGRATIONS: &[&str] = &["
 
     CREATE TABLE blobs (digest TEXT PRIMARY KEY, json TEXT NOT NULL) STRICT;
 
+    -- Plugins' key-value data, and how much of its quota each space has used.
+    CREATE TABLE entries (
+        space TEXT NOT NULL,
+        key TEXT NOT NULL,
+        bytes INTEGER NOT NULL,
+        value BLOB NOT NULL,
+        PRIMARY KEY (space, key)
+    ) STRICT;
+    CREATE TABLE spaces (space TEXT PRIMARY KEY, bytes INTEGER NOT NULL) STRICT;
+
     CREATE TABLE audit (
         version INTEGER NOT NULL,
         time INTEGER NOT NULL,

@@ -21,7 +21,7 @@ const AUDIT_DELAY: Duration = Duration::from_millis(200);
 
 /// A store in one folder, which any number of processes on one machine can share.
 pub struct SqliteStore {
-    database: Database,
+    pub(crate) database: Database,
     owners: PathBuf,
     /// Made at the first claim, which most commands never reach.
     owner: OnceCell<Arc<Owner>>,

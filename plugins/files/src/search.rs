@@ -78,7 +78,7 @@ pub(crate) fn search(
         found: Collected { offset: offset.unwrap_or(0), ..Collected::default() },
     };
     if root.metadata().map_err(|error| Error::from(error).about(path))?.is_dir() {
-        search.tree(&root, glob.as_deref().unwrap_or("*"))?;
+        search.tree(&root, glob.as_deref().filter(|glob| !glob.is_empty()).unwrap_or("*"))?;
     } else {
         search.file(&root, Binary::Search).map_err(|error| error.about(path))?;
     }

@@ -22,7 +22,11 @@ pub(crate) fn encoding(label: Option<&str>) -> Result<Option<&'static Encoding>>
             ))
         })
     };
-    Ok(label.map(find).transpose()?.filter(|&encoding| encoding != UTF_8))
+    Ok(label
+        .filter(|label| !label.is_empty())
+        .map(find)
+        .transpose()?
+        .filter(|&encoding| encoding != UTF_8))
 }
 
 /// The file as UTF-8. A byte-order mark decides over `encoding`; with neither, bytes pass as they are.

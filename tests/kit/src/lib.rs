@@ -3,9 +3,11 @@
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
 mod model;
+mod postgres;
 mod process;
 mod server;
 mod site;
+mod tls;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -13,9 +15,11 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use model::{MockModel, Reply};
+pub use postgres::Postgres;
 pub use process::{Output, Running, Terminal};
 pub use server::Server;
 pub use site::Site;
+pub use tls::{Authority, Clients};
 
 pub fn repository() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap().to_owned()

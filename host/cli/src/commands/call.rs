@@ -18,10 +18,9 @@ pub(super) async fn tools(
 ) -> Result<Exit, Error> {
     let agent = arguments.agent.map(|name| harness.agent_settings(&name)).transpose()?;
     let workspace = arguments.mount.workspace(harness)?;
-    let (tools, warnings) =
-        harness.tools_of(&agent.unwrap_or_default(), workspace.as_ref()).await?;
-    views::faults("warning", &warnings);
-    let specs: Vec<_> = tools.into_iter().map(|tool| tool.spec).collect();
+    let toolbox = harness.toolbox(&agent.unwrap_or_default(), workspace).await?;
+    views::faults("warning", &toolbox.warnings);
+    let specs: Vec<_> = toolbox.specs().cloned().collect();
     if global.json {
         terminal::print_json(&specs);
     } else if specs.is_empty() {

@@ -1,14 +1,23 @@
-use host_ops::doctor;
+use host_core::Faults;
+use host_harness::Found;
+use host_ops::doctor::{self, Contact};
 
-use crate::arguments::Global;
+use crate::arguments::{Global, Reach};
 use crate::exit::Exit;
-use crate::{terminal, views};
+use crate::views;
 
-pub(super) async fn doctor(global: &Global) -> Exit {
-    let report = doctor::examine(global.find_config()).await;
-    match global.json {
-        true => terminal::print_json(&report),
-        false => terminal::print(views::setup::doctor(&report)),
-    }
+pub(super) async fn examine(
+    global: &Global,
+    found: Result<Found, Faults>,
+    contact: Contact,
+) -> Exit {
+    let report = doctor::examine(found, contact).await;
+    global.report(&report, views::setup::doctor(&report));
     if report.findings.faults.0.is_empty() { Exit::Done } else { Exit::Failed }
+}
+
+impl Reach {
+    pub(super) fn contact(self) -> Contact {
+        if self.offline { Contact::Offline } else { Contact::Online }
+    }
 }

@@ -1,5 +1,3 @@
-use std::path::Path;
-
 use host_core::{Fault, disk, text};
 use host_harness::{CONFIG_FILE, Error, ModelSettings, UserDirs};
 use host_ops::init;
@@ -12,9 +10,7 @@ use crate::terminal::{self, Prompt};
 pub(super) async fn init(global: &Global, arguments: Init) -> Result<Exit, Error> {
     let user_dirs = UserDirs::find()?;
     let own = user_dirs.config.join(CONFIG_FILE);
-    let absolute =
-        |path: &Path| std::path::absolute(path).map_err(|error| disk::unwritable(path, &error));
-    let path = absolute(
+    let path = disk::absolute(
         &arguments
             .dir
             .map(|dir| dir.join(CONFIG_FILE))
@@ -27,7 +23,7 @@ pub(super) async fn init(global: &Global, arguments: Init) -> Result<Exit, Error
     if let Some(base_url) = arguments.base_url {
         let settings = model.insert(ModelSettings::new(base_url, String::new()));
         settings.api_key_env = arguments.api_key_env;
-        settings.ca_file = arguments.ca_file.as_deref().map(absolute).transpose()?;
+        settings.ca_file = arguments.ca_file.as_deref().map(disk::absolute).transpose()?;
         let served = init::served_models(settings, &path).await;
         settings.model = match (arguments.model, served) {
             (Some(named), Ok(served)) if !served.contains(&named) => {
@@ -42,13 +38,11 @@ pub(super) async fn init(global: &Global, arguments: Init) -> Result<Exit, Error
     init::write(&path, model.as_ref(), &user_dirs)?;
 
     let chosen = model.map(|settings| settings.model);
-    match (global.json, &chosen) {
-        (true, _) => terminal::print_json(&json!({"config": path, "model": chosen})),
-        (false, Some(model)) => {
-            terminal::print(format_args!("Wrote {}, for the model {model}.", path.display()))
-        }
-        (false, None) => terminal::print(format_args!("Wrote {}, with no model.", path.display())),
-    }
+    let with = chosen.as_ref().map_or("no model".to_owned(), |model| format!("the model {model}"));
+    global.report(
+        &json!({"config": path, "model": chosen}),
+        format_args!("Wrote {}, with {with}.", path.display()),
+    );
     let place = if path == own { "" } else { ", in that folder or with --config" };
     terminal::say(format_args!("Next: `host doctor`{place}."));
     Ok(Exit::Done)

@@ -1,8 +1,10 @@
 //! One module for each command, or family of commands.
 
+mod bundle;
 mod call;
 mod doctor;
 mod init;
+mod plugin;
 mod records;
 mod run;
 mod trust;
@@ -10,15 +12,19 @@ mod trust;
 use host_core::{Access, Decision, Faults, Workspace};
 use host_harness::{Config, Error, Found, Harness, UserDirs};
 
-use crate::arguments::{Arguments, Command, Global, Mount, Plugin};
+use crate::arguments::{Arguments, Command, Global, Mount};
 use crate::exit::Exit;
+use crate::terminal;
 
 pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result<Exit, Error> {
     let global = &global;
     match command {
         Command::Init(init) => init::init(global, init).await,
-        Command::Doctor => Ok(doctor::doctor(global).await),
-        Command::Plugin(Plugin::Trust(trust)) => trust::trust(global, trust).await,
+        Command::Doctor(reach) => {
+            Ok(doctor::examine(global, global.find_config(), reach.contact()).await)
+        }
+        Command::Plugin(command) => plugin::dispatch(global, command).await,
+        Command::Bundle(command) => bundle::dispatch(global, command).await,
         Command::Tools(tools) => {
             global.with(async |harness| call::tools(harness, global, tools).await).await
         }
@@ -46,6 +52,15 @@ pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result
 }
 
 impl Global {
+    /// Prints a command's result, as JSON or in words.
+    fn report(&self, result: &impl serde::Serialize, words: impl std::fmt::Display) -> Exit {
+        match self.json {
+            true => terminal::print_json(result),
+            false => terminal::print(words),
+        }
+        Exit::Done
+    }
+
     fn find_config(&self) -> Result<Found, Faults> {
         Config::find(self.config.as_deref(), UserDirs::find()?)
     }

@@ -34,9 +34,5 @@ pub(super) async fn trace(
     id: &SessionId,
 ) -> Result<Exit, Error> {
     let session = harness.session(id).await?;
-    match global.json {
-        true => terminal::print_json(&session.events),
-        false => terminal::print(views::records::trace(id, &session)),
-    }
-    Ok(Exit::Done)
+    Ok(global.report(&session.events, views::records::trace(id, &session)))
 }

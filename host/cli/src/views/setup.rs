@@ -1,10 +1,13 @@
 //! Plugins, tools and doctor's report.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use host_core::{ToolSpec, text};
 use host_ops::PluginReport;
+use host_ops::bundle::Index;
 use host_ops::doctor::Report;
+use host_ops::install::Proposal;
 use host_sandbox::Slot;
 
 use super::{glimpse, table};
@@ -38,11 +41,9 @@ pub(crate) fn doctor(report: &Report) -> String {
             .config
             .as_ref()
             .map_or("none; `host init` writes one".into(), |path| path.to_string_lossy());
-        lines.push(format!(
-            "Config   {config}\nState    {}\nPlugins  {}",
-            state.display(),
-            plugins.display()
-        ));
+        lines.push(format!("Config   {config}\nState    {}", state.display()));
+        lines.extend(report.storage.iter().map(|line| format!("  {line}")));
+        lines.push(format!("Plugins  {}", plugins.display()));
     }
     for plugin in &report.plugins {
         let tools = (!plugin.tools.is_empty()).then(|| text::count(plugin.tools.len(), "tool"));
@@ -50,17 +51,29 @@ pub(crate) fn doctor(report: &Report) -> String {
             plugin.manifest.is_none().then(|| "built in".to_owned()),
             Some(plugin.standing.to_owned()),
             tools,
+            resources(plugin),
+            signed(plugin),
         ];
         lines.push(format!("  {}: {}", title(plugin), text::list(facts.into_iter().flatten())));
-        lines.extend(needs(&plugin.needs).into_iter().map(|line| format!("    {line}")));
+        let details = needs(&plugin.needs)
+            .into_iter()
+            .chain(plugin.also_given.iter().chain(&plugin.checks).map(|line| one_line(line)));
+        lines.extend(details.map(|line| format!("    {line}")));
     }
     lines.extend((!report.models.is_empty()).then(|| "Models".to_owned()));
     for model in &report.models {
+        let window = model
+            .context_window
+            .map(|tokens| format!(", with a window of {tokens} tokens"))
+            .unwrap_or_default();
         lines.push(format!(
-            "  {}: {} at {}: {}",
+            "  {}: {} at {}: {}{window}",
             model.name, model.model, model.base_url, model.status
         ));
+        lines.extend(model.certificate.iter().map(|line| format!("    {line}")));
     }
+    lines.extend((!report.certificates.is_empty()).then(|| "Certificates".to_owned()));
+    lines.extend(report.certificates.iter().map(|line| format!("  {line}")));
     let (notes, faults) = (&report.findings.notes.0, &report.findings.faults.0);
     lines.extend(notes.iter().map(|note| format!("\nnote: {note}")));
     lines.extend(faults.iter().map(|fault| format!("\nfault: {fault}")));
@@ -79,6 +92,11 @@ pub(crate) fn plugin_in_full(plugin: &PluginReport) -> String {
         format!("{}  {}", title(plugin), glimpse(&plugin.description, 200)).trim_end().to_owned(),
     ];
     lines.extend(plugin.sha256.map(|sha256| format!("  sha256 {sha256}")));
+    lines.push(format!(
+        "  It is {}.",
+        signed(plugin).as_deref().unwrap_or("not signed by a key that the config names")
+    ));
+    lines.extend(resources(plugin).map(|files| format!("  It has {files}.")));
     lines.push(format!("  Each call gets {} and {}.", plugin.memory, plugin.timeout));
     lines.push(
         if plugin.needs.is_empty() { "  It can reach nothing." } else { "  It can reach only:" }
@@ -88,6 +106,7 @@ pub(crate) fn plugin_in_full(plugin: &PluginReport) -> String {
         lines.push(line);
         lines.extend(slot.why.as_ref().map(|why| format!("      why: {}", glimpse(why, 200))));
     }
+    lines.extend(indented(plugin.also_given.iter().map(|line| one_line(line)).collect()));
     lines.push("  Tools:".to_owned());
     let tools = plugin
         .tools
@@ -95,6 +114,60 @@ pub(crate) fn plugin_in_full(plugin: &PluginReport) -> String {
         .map(|tool| [tool.name.to_string(), tool.effect.to_string(), one_line(&tool.description)]);
     lines.extend(indented(table(tools)));
     lines.join("\n")
+}
+
+pub(crate) fn plugins(plugins: &[PluginReport]) -> String {
+    let rows = plugins.iter().map(|plugin| {
+        let origin =
+            if plugin.manifest.is_none() { Some("built in".to_owned()) } else { signed(plugin) };
+        [
+            title(plugin),
+            plugin.standing.to_owned(),
+            origin.unwrap_or("unsigned".to_owned()),
+            glimpse(&plugin.description, 80),
+        ]
+    });
+    table(rows).join("\n")
+}
+
+/// A plugin about to be added: what it is, what changes, and what it still lacks.
+pub(crate) fn proposal(proposal: &Proposal, config: &Path) -> String {
+    let mut lines = vec![plugin_in_full(&proposal.candidate.report)];
+    if let Some(upgrade) = &proposal.upgrade {
+        let from =
+            upgrade.from.as_ref().map_or("the installed version".to_owned(), ToString::to_string);
+        let changed =
+            if upgrade.changes.is_empty() { " no tool, effect or need changes." } else { "" };
+        lines.push(format!("Since {from}:{changed}"));
+        lines.extend(upgrade.changes.iter().map(|change| format!("  {}", one_line(change))));
+    }
+    let faults = proposal
+        .candidate
+        .remaining
+        .0
+        .iter()
+        .filter(|fault| !fault.message.ends_with("and nothing is granted"));
+    lines.extend(faults.map(|fault| format!("warning: {fault}")));
+    lines.extend(proposal.missing_grants.iter().map(|toml| {
+        format!("It needs grants. Fill these in, and add them to {}:\n\n{toml}\n", config.display())
+    }));
+    lines.join("\n")
+}
+
+pub(crate) fn bundle(index: &Index) -> String {
+    let section = |heading: &str, items: &[String]| {
+        let items: String = items.iter().map(|item| format!("\n  {}", one_line(item))).collect();
+        format!("{heading}:{}", if items.is_empty() { " none" } else { &items })
+    };
+    [section("Plugins", &index.plugins), section("The site must supply", &index.supply)].join("\n")
+}
+
+fn signed(plugin: &PluginReport) -> Option<String> {
+    plugin.signer.as_ref().map(|signer| format!("signed by {signer}"))
+}
+
+fn resources(plugin: &PluginReport) -> Option<String> {
+    (plugin.resource_files > 0).then(|| text::count(plugin.resource_files, "resource file"))
 }
 
 fn title(plugin: &PluginReport) -> String {

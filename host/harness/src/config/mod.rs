@@ -2,15 +2,19 @@
 
 mod known;
 mod settings;
+mod transaction;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use host_catalog::SigningPolicy;
 use host_core::{Digest, Fault, Faults, Source, disk};
 use host_sandbox::Protected;
+use host_sandbox::capability::secrets::SecretSource;
 
 pub use self::known::KnownConfigs;
 pub use self::settings::{AgentSettings, Settings};
+pub use self::transaction::Transaction;
 use crate::UserDirs;
 
 pub const CONFIG_FILE: &str = "host.toml";
@@ -55,14 +59,13 @@ impl Found {
 impl Config {
     /// Reads `explicit`, else the working directory's config, else the user's own, else none.
     pub fn find(explicit: Option<&Path>, user_dirs: UserDirs) -> Result<Found, Faults> {
-        let absolute = |path: &Path| {
-            std::path::absolute(path)
-                .map_err(|error| disk::unreachable_path("the config", path, &error))
-        };
-        if let Some(path) = explicit {
-            return Self::read(&absolute(path)?, user_dirs);
+        let here = disk::absolute(explicit.unwrap_or(Path::new(CONFIG_FILE)))?;
+        let own = user_dirs.config.join(CONFIG_FILE);
+        Transaction::recover(&here, &user_dirs)?;
+        if explicit.is_some() {
+            return Self::read(&here, user_dirs);
         }
-        let (here, own) = (absolute(Path::new(CONFIG_FILE))?, user_dirs.config.join(CONFIG_FILE));
+        Transaction::recover(&own, &user_dirs)?;
         // One in the wrong letter case is read too, so that the fault can say so.
         if disk::other_case(&here).is_some() {
             let found = Self::read(&here, user_dirs)?;
@@ -74,6 +77,29 @@ impl Config {
         let source = Arc::new(Source::new(own, ""));
         let config = Self { source, settings: Settings::default(), user_dirs, exists: false };
         Ok(Found { config, faults: Faults::default(), is_strangers: false })
+    }
+
+    /// The sound config at exactly this path, if there is a file.
+    pub fn find_at(path: &Path, user_dirs: UserDirs) -> Result<Option<Self>, Faults> {
+        Transaction::recover(path, &user_dirs)?;
+        path.exists().then(|| Self::read(path, user_dirs)?.accept()).transpose()
+    }
+
+    /// A config whose text need not be on disk.
+    pub fn from_source(source: Source, user_dirs: UserDirs) -> Result<Self, Faults> {
+        Ok(Self {
+            settings: source.parse().strict()?,
+            source: Arc::new(source),
+            user_dirs,
+            exists: true,
+        })
+    }
+
+    pub fn signing_policy(&self) -> SigningPolicy {
+        SigningPolicy {
+            signers: self.settings.signers.clone(),
+            require_signature: self.settings.require_signature,
+        }
     }
 
     fn read(path: &Path, user_dirs: UserDirs) -> Result<Found, Faults> {
@@ -119,6 +145,22 @@ impl Config {
         protected.forbid_writing("this user's own config", &self.user_dirs.config);
         for known in KnownConfigs::read(&self.user_dirs)?.paths().filter(|path| path.exists()) {
             protected.forbid_writing("a config that this user trusts", known);
+        }
+        for source in self.settings.secret_sources() {
+            match source {
+                SecretSource::Variable(name) => protected.hide_variable(name),
+                SecretSource::File(path) => {
+                    protected.hide("a secret file", &self.source.resolve(path))
+                }
+            }
+        }
+        for file in self.settings.ca_files() {
+            protected.forbid_writing("a CA file", &self.source.resolve(file));
+        }
+        for program in
+            self.settings.grants.values().flat_map(|grants| grants.programs(&self.source))
+        {
+            protected.forbid_writing("a granted program", &program);
         }
         if let Ok(program) = std::env::current_exe() {
             protected.forbid_writing("the host's own program", &program);

@@ -1,14 +1,19 @@
 //! Checks everything that a run depends on, with the code that a run uses, and reports all faults
-//! at once.
+//! at once. It contacts only what the config names.
 
 mod agents;
 mod models;
+mod storage;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use futures::future::join_all;
 use host_catalog::{Catalog, Purpose};
-use host_core::{Fault, Faults, text};
-use host_harness::{Found, Harness};
+use host_core::{Fault, Faults, Finding, Place};
+use host_harness::{Config, Found, Harness};
+use host_net::certificates;
+pub use host_sandbox::Contact;
 use serde::Serialize;
 
 pub use self::models::ModelReport;
@@ -19,8 +24,12 @@ pub struct Report {
     pub config: Option<PathBuf>,
     pub plugin_dir: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
+    /// What was found of the store and its disk.
+    pub storage: Vec<String>,
     pub plugins: Vec<PluginReport>,
     pub models: Vec<ModelReport>,
+    /// What was found of each CA file.
+    pub certificates: Vec<String>,
     #[serde(flatten)]
     pub findings: Findings,
 }
@@ -33,8 +42,21 @@ pub struct Findings {
     pub notes: Faults,
 }
 
-/// `found` is what [`host_harness::Config::find`] gave.
-pub async fn examine(found: Result<Found, Faults>) -> Report {
+impl Findings {
+    /// Files a fault or a note at `place`, or gives the line for a check that is neither.
+    fn take(&mut self, finding: Finding, place: impl FnOnce() -> Option<Place>) -> Option<String> {
+        match finding {
+            Finding::Passed(line) => return Some(line),
+            Finding::Skipped(why) => return Some(format!("not checked: {why}")),
+            Finding::Note(note) => self.notes.push(note.at(place())),
+            Finding::Fault(fault) => self.faults.push(fault.at(place())),
+        }
+        None
+    }
+}
+
+/// `found` is what [`Config::find`] gave.
+pub async fn examine(found: Result<Found, Faults>, contact: Contact) -> Report {
     let mut report = Report::default();
     let Some(found) = report.findings.faults.keep(found) else {
         return report;
@@ -50,12 +72,13 @@ pub async fn examine(found: Result<Found, Faults>) -> Report {
     report.state_dir = Some(found.config.state_dir());
 
     let harness = Harness::new(found.config);
-    let (catalog, models) =
-        tokio::join!(harness.catalog(Purpose::Check, None, |_| true), models::examine(&harness));
+    let (catalog, models) = tokio::join!(
+        harness.catalog(Purpose::Check, None, |_| true),
+        models::examine(&harness, contact)
+    );
     let findings = &mut report.findings;
     if let Some(catalog) = findings.faults.keep(catalog) {
-        report.plugins = catalog.entries.iter().map(PluginReport::from).collect();
-        examine_plugins(&catalog, findings);
+        report.plugins = examine_plugins(&catalog, harness.config(), contact, findings).await;
         agents::examine(&harness, &catalog, findings);
     }
     for (model, of_model) in models {
@@ -63,13 +86,29 @@ pub async fn examine(found: Result<Found, Faults>) -> Report {
         findings.faults.extend(of_model.faults);
         findings.notes.extend(of_model.notes);
     }
-    examine_storage(&harness, findings).await;
+    report.certificates = examine_authorities(harness.config(), findings);
+    report.storage = storage::examine(&harness, findings).await;
     report
 }
 
-fn examine_plugins(catalog: &Catalog, findings: &mut Findings) {
+async fn examine_plugins(
+    catalog: &Catalog,
+    config: &Config,
+    contact: Contact,
+    findings: &mut Findings,
+) -> Vec<PluginReport> {
     findings.faults.extend(catalog.all_faults());
-    for entry in &catalog.entries {
+    let probed =
+        join_all(catalog.entries.iter().map(|entry| entry.capabilities.probe(contact))).await;
+    let mut reports = Vec::new();
+    for (entry, probed) in catalog.entries.iter().zip(probed) {
+        let mut report = PluginReport::new(entry, config);
+        for (kind, slot, finding) in probed {
+            let place = || Some(config.source.place(&["grants", &entry.name, kind, slot.as_str()]));
+            report
+                .checks
+                .extend(findings.take(finding, place).map(|line| format!("{kind}.{slot}: {line}")));
+        }
         for left_out in &entry.left_out {
             let message = format!(
                 "`{}` of `{}` is not a tool: {}",
@@ -80,22 +119,22 @@ fn examine_plugins(catalog: &Catalog, findings: &mut Findings) {
                 "the plugin's author can export a function of plain values",
             ));
         }
+        reports.push(report);
     }
+    reports
 }
 
-async fn examine_storage(harness: &Harness, findings: &mut Findings) {
-    if let Ok(sandbox) = harness.sandbox().await {
-        findings.faults.keep(sandbox.check_cache());
+fn examine_authorities(config: &Config, findings: &mut Findings) -> Vec<String> {
+    let files: BTreeSet<_> =
+        config.settings.ca_files().map(|file| config.source.resolve(file)).collect();
+    let mut lines = Vec::new();
+    for file in files {
+        let finding = certificates::expiry_of_authorities(&file);
+        // One that cannot be read has been reported where it is used.
+        if !matches!(&finding, Finding::Fault(fault) if findings.faults.0.iter().any(|known| known.message == fault.message))
+        {
+            lines.extend(findings.take(finding, || Some(Place { file, line: None })));
+        }
     }
-    let usable = async {
-        let store = harness.store().await?;
-        // Claiming a session and giving it up again writes, and leaves nothing behind.
-        drop(store.claim(&host_core::SessionId::random()).await?);
-        store.flush().await
-    };
-    if let Err(error) = usable.await {
-        let fix = "make `state_dir` a folder that this user can write, on a disk with room";
-        let place = harness.config().path().map(|_| harness.config().source.place(&["state_dir"]));
-        findings.faults.push(Fault::new(text::with_causes(&error), fix).at(place));
-    }
+    lines
 }

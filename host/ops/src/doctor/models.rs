@@ -10,7 +10,7 @@ use host_models::ModelSettings;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Findings;
+use super::{Contact, Findings};
 
 /// A local model can take this long to load.
 const PATIENCE: Duration = Duration::from_secs(120);
@@ -24,39 +24,76 @@ pub struct ModelReport {
     pub model: String,
     pub base_url: String,
     pub status: &'static str,
+    /// In tokens, where the server tells.
+    pub context_window: Option<u64>,
+    /// What was found of the server's certificate.
+    pub certificate: Option<String>,
 }
 
-pub(super) async fn examine(harness: &Harness) -> Vec<(ModelReport, Findings)> {
+pub(super) async fn examine(harness: &Harness, contact: Contact) -> Vec<(ModelReport, Findings)> {
     let models = harness.config().settings.models.iter();
-    join_all(models.map(|(name, settings)| examine_one(harness, name, settings))).await
+    join_all(models.map(|(name, settings)| examine_one(harness, name, settings, contact))).await
 }
 
 async fn examine_one(
     harness: &Harness,
     name: &str,
     settings: &ModelSettings,
+    contact: Contact,
 ) -> (ModelReport, Findings) {
+    let (model, base_url) = (settings.model.clone(), settings.base_url.to_string());
+    let mut report = ModelReport {
+        name: name.to_owned(),
+        model,
+        base_url,
+        status: "failed",
+        context_window: None,
+        certificate: None,
+    };
     let mut findings = Findings::default();
     let place = |key| harness.config().source.place(&["models", name, key]);
-    let probed = async {
-        probe(&*harness.model(name)?).await.map_err(|error| {
-            let (key, fix) = advice(&error, settings);
-            Fault::new(format!("model `{name}`: {error}"), fix).at(place(key))
-        })
+    let Some(client) = findings.faults.keep(harness.model(name)) else {
+        return (report, findings);
     };
-    let status = match findings.faults.keep(probed.await) {
-        None => "failed",
-        Some(draft) if !draft.calls.is_empty() => "answers, and calls tools",
-        Some(_) => {
+    if contact == Contact::Offline {
+        return (ModelReport { status: "not contacted (--offline)", ..report }, findings);
+    }
+    report.status = match probe(&*client).await {
+        Ok(draft) if !draft.calls.is_empty() => "answers, and calls tools",
+        Ok(_) => {
             let message =
                 format!("model `{name}` answered, but did not call the tool that it was asked to");
             let fix = "if runs make no calls either, use a model trained for tools, and the server's parser for it";
             findings.notes.push(Fault::new(message, fix).at(place("model")));
             "answers"
         }
+        Err(error) => {
+            let (key, fix) = advice(&error, settings);
+            findings
+                .faults
+                .push(Fault::new(format!("model `{name}`: {error}"), fix).at(place(key)));
+            return (report, findings);
+        }
     };
-    let (model, base_url) = (settings.model.clone(), settings.base_url.to_string());
-    (ModelReport { name: name.to_owned(), model, base_url, status }, findings)
+    // After the probe, because Ollama knows a model's window only once it has loaded it.
+    let survey = client.survey().await;
+    report.certificate =
+        survey.certificate.and_then(|finding| findings.take(finding, || Some(place("base_url"))));
+    report.context_window = survey.context_window;
+    if let Some((served, set)) = survey
+        .context_window
+        .zip(settings.context_window)
+        .filter(|(served, set)| *served < set.get())
+    {
+        let message = format!(
+            "model `{name}` is served with a window of {served} tokens, and `context_window` says {set}"
+        );
+        let fix = format!(
+            "set `context_window = {served}`, or serve more (OLLAMA_CONTEXT_LENGTH, --max-model-len, --ctx-size)"
+        );
+        findings.faults.push(Fault::new(message, fix).at(place("context_window")));
+    }
+    (report, findings)
 }
 
 async fn probe(model: &dyn Model) -> Result<Draft, ModelError> {
@@ -98,9 +135,7 @@ fn advice(error: &ModelError, settings: &ModelSettings) -> (&'static str, &'stat
         _ if said.contains("does not support tools") => {
             ("model", "choose a model that supports tools, such as qwen3")
         }
-        _ if said.contains("certificate") => {
-            ("base_url", "set `ca_file` to the authority that signed the server's certificate")
-        }
+        None if let Some(fix) = host_net::certificates::advice(&said) => ("base_url", fix),
         Some(401 | 403) if settings.api_key_env.is_some() => {
             ("api_key_env", "check the key in that variable")
         }

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use host_core::{Access, Fault, disk};
 
 #[derive(Clone, Debug, Default)]
-pub struct Protected(Vec<Entry>);
+pub struct Protected {
+    entries: Vec<Entry>,
+    variables: Vec<String>,
+}
 
 #[derive(Clone, Debug)]
 struct Entry {
@@ -26,13 +29,27 @@ impl Protected {
         self.add(what, path, Access::Read);
     }
 
+    /// No plugin may be given the variable, because it holds a secret.
+    pub fn hide_variable(&mut self, name: &str) {
+        self.variables.push(name.to_owned());
+    }
+
+    pub(super) fn check_variable(&self, name: &str) -> Result<(), Fault> {
+        if self.variables.iter().any(|hidden| hidden == name) {
+            let fix =
+                "grant it under `secrets`, so that the host sends it and the plugin never holds it";
+            return Err(Fault::new(format!("the variable {name} holds a secret"), fix));
+        }
+        Ok(())
+    }
+
     fn add(&mut self, what: &'static str, path: &Path, refused: Access) {
-        self.0.push(Entry { what, path: disk::resolve(path), refused });
+        self.entries.push(Entry { what, path: disk::resolve(path), refused });
         // Whoever can replace a link on the way there chooses where the path leads.
         for link in path.ancestors().filter(|ancestor| ancestor.is_symlink()) {
             if let Some((parent, name)) = link.parent().zip(link.file_name()) {
                 let path = disk::resolve(parent).join(name);
-                self.0.push(Entry { what, path, refused: Access::Write });
+                self.entries.push(Entry { what, path, refused: Access::Write });
             }
         }
     }
@@ -41,7 +58,7 @@ impl Protected {
     pub fn check(&self, real: &Path, access: Access) -> Result<(), Fault> {
         let overlaps =
             |entry: &&Entry| entry.path.starts_with(real) || real.starts_with(&entry.path);
-        let refused = self.0.iter().filter(overlaps).filter(|entry| access >= entry.refused);
+        let refused = self.entries.iter().filter(overlaps).filter(|entry| access >= entry.refused);
         let Some(entry) = refused.min_by_key(|entry| entry.refused) else {
             return Ok(());
         };

@@ -1,15 +1,23 @@
 //! Pairs each need with its grant, in the same way for every capability.
 
 use host_core::{Access, Fault, Faults, PluginName, SlotName, Source, text};
+use host_net::Network;
 use serde::Serialize;
 
-use super::{Protected, Slots};
+use super::{Grants, Protected, Slots};
+use crate::Limits;
 
-/// Where a plugin's needs and grants were written, and what no grant may touch.
+/// The name of a need that takes any number of grants, each named by the operator.
+const ANY: &str = "*";
+
+/// What one set-up gives a plugin, where that was written, and what no grant may touch.
 pub struct Site<'a> {
     pub plugin: &'a PluginName,
     pub manifest: &'a Source,
     pub config: &'a Source,
+    pub grants: &'a Grants,
+    pub limits: Limits,
+    pub network: &'a Network,
     pub protected: &'a Protected,
 }
 
@@ -22,23 +30,30 @@ pub struct Slot {
     pub why: Option<String>,
     pub optional: bool,
     pub grant: Option<String>,
-    /// A grant that would fill it, as an inline TOML table.
+    /// A line of TOML that would grant it.
     #[serde(skip)]
     pub example: String,
+    /// Whether the config has a grant for it, be that faulty.
+    #[serde(skip)]
+    pub is_offered: bool,
     /// Whether the grant lets anything be changed.
     #[serde(skip)]
     pub access: Access,
 }
 
-/// What every need may say of itself.
-pub(super) struct Purpose<'a> {
+/// A need in words.
+pub(super) struct Asked<'a> {
+    pub(super) words: String,
     pub(super) why: &'a Option<String>,
     pub(super) optional: bool,
+    /// A grant that would fill it, as an inline TOML table.
+    pub(super) example: String,
 }
 
 /// A need and its grant, made into something that a call can use.
 pub(super) struct Filled<T> {
     pub(super) capability: T,
+    /// Everything that the grant allows: an approval lapses when this changes.
     pub(super) words: String,
     pub(super) access: Access,
 }
@@ -49,13 +64,7 @@ pub(super) trait Need {
     type Grant;
     type Capability;
 
-    fn purpose(&self) -> Purpose<'_>;
-
-    /// What is asked for, in a few words.
-    fn words(&self, name: &SlotName) -> String;
-
-    /// A grant that would fill it, as an inline TOML table.
-    fn example(&self, name: &SlotName) -> String;
+    fn asked(&self) -> Asked<'_>;
 
     fn fill(
         &self,
@@ -67,13 +76,14 @@ pub(super) trait Need {
 
 pub(super) struct Binder<'a> {
     site: &'a Site<'a>,
-    slots: Vec<Slot>,
-    faults: Faults,
+    pub(super) slots: Vec<Slot>,
+    pub(super) faults: Faults,
+    pub(super) surplus: Faults,
 }
 
 impl<'a> Binder<'a> {
     pub(super) fn new(site: &'a Site<'a>) -> Self {
-        Self { site, slots: Vec::new(), faults: Faults::default() }
+        Self { site, slots: Vec::new(), faults: Faults::default(), surplus: Faults::default() }
     }
 
     pub(super) fn bind<N: Need>(
@@ -81,21 +91,25 @@ impl<'a> Binder<'a> {
         needs: &Slots<N>,
         grants: &Slots<N::Grant>,
     ) -> Vec<N::Capability> {
-        for name in grants.keys().filter(|name| !needs.contains_key(*name)) {
-            let advice = text::closest(name.as_str(), needs.keys().map(SlotName::as_str))
-                .map_or("remove the grant".to_owned(), |meant| format!("did you mean `{meant}`?"));
-            let message =
-                format!("`{}` has no need `{}.{name}` to grant", self.site.plugin, N::KIND);
-            self.faults.push(self.at_grant::<N>(name, Fault::new(message, advice)));
+        let named = needs.iter().filter(|(name, _)| name.as_str() != ANY);
+        let mut pairs: Vec<_> = named.map(|(name, need)| (name, need, grants.get(name))).collect();
+        let named_count = pairs.len();
+        for (name, grant) in
+            grants.iter().filter(|(name, _)| name.as_str() == ANY || !needs.contains_key(*name))
+        {
+            match needs.get(ANY).filter(|_| name.as_str() != ANY) {
+                Some(need) => pairs.push((name, need, Some(grant))),
+                None => self.surplus.push(self.unneeded(name, needs)),
+            }
         }
-        needs
-            .iter()
-            .filter_map(|(name, need)| self.bind_one(name, need, grants.get(name)))
+        if let Some((name, need)) = needs.get_key_value(ANY).filter(|_| pairs.len() == named_count)
+        {
+            pairs.push((name, need, None));
+        }
+        pairs
+            .into_iter()
+            .filter_map(|(name, need, grant)| self.bind_one(name, need, grant))
             .collect()
-    }
-
-    pub(super) fn finish(self) -> (Vec<Slot>, Faults) {
-        (self.slots, self.faults)
     }
 
     fn bind_one<N: Need>(
@@ -104,7 +118,8 @@ impl<'a> Binder<'a> {
         need: &N,
         grant: Option<&N::Grant>,
     ) -> Option<N::Capability> {
-        let Purpose { why, optional } = need.purpose();
+        let Asked { words, why, optional, example } = need.asked();
+        let example = format!("{}.{} = {example}", N::KIND, name.as_str().replace(ANY, "NAME"));
         let filled = match grant {
             Some(grant) => {
                 let filled = need.fill(name, grant, self.site);
@@ -112,30 +127,41 @@ impl<'a> Binder<'a> {
             }
             None if optional => None,
             None => {
-                self.faults.push(self.ungranted(name, need));
+                self.faults.push(self.ungranted(N::KIND, name, &example));
                 None
             }
         };
         self.slots.push(Slot {
             name: format!("{}.{name}", N::KIND),
-            need: need.words(name),
-            example: need.example(name),
+            need: words,
             why: why.clone(),
             optional,
             grant: filled.as_ref().map(|filled| filled.words.clone()),
+            example,
+            is_offered: grant.is_some(),
             access: filled.as_ref().map(|filled| filled.access).unwrap_or_default(),
         });
         filled.map(|filled| filled.capability)
     }
 
-    fn ungranted<N: Need>(&self, name: &SlotName, need: &N) -> Fault {
+    fn ungranted(&self, kind: &str, name: &SlotName, example: &str) -> Fault {
         let Site { plugin, manifest, config, .. } = self.site;
-        let (kind, config) = (N::KIND, config.path().display());
         Fault::new(
             format!("`{plugin}` needs `{kind}.{name}`, and nothing is granted"),
-            format!("add to {config}:\n[grants.{plugin}]\n{kind}.{name} = {}", need.example(name)),
+            format!("add to {}:\n[grants.{plugin}]\n{example}", config.path().display()),
         )
         .at(manifest.place(&["needs", kind, name.as_str()]))
+    }
+
+    fn unneeded<N: Need>(&self, name: &SlotName, needs: &Slots<N>) -> Fault {
+        let meant = text::closest(
+            name.as_str(),
+            needs.keys().map(SlotName::as_str).filter(|&need| need != ANY),
+        );
+        let advice =
+            meant.map_or("remove the grant".to_owned(), |meant| format!("did you mean `{meant}`?"));
+        let message = format!("`{}` has no need `{}.{name}` to grant", self.site.plugin, N::KIND);
+        self.at_grant::<N>(name, Fault::new(message, advice))
     }
 
     fn at_grant<N: Need>(&self, name: &SlotName, fault: Fault) -> Fault {
@@ -147,3 +173,17 @@ impl<'a> Binder<'a> {
         ]))
     }
 }
+
+/// Defines a need with nothing to say but `why` and `optional`.
+macro_rules! plain_need {
+    ($name:ident) => {
+        #[derive(Clone, Debug, serde::Deserialize)]
+        #[serde(deny_unknown_fields)]
+        pub struct $name {
+            pub why: Option<String>,
+            #[serde(default)]
+            pub optional: bool,
+        }
+    };
+}
+pub(super) use plain_need;

@@ -1,13 +1,13 @@
 //! A component built on `wit/plugin.wit`.
 
-use host_core::{Effect, ErrorKind, Outcome, ToolError};
+use host_core::{Effect, Outcome};
 use wasmtime::Store;
 use wasmtime::component::{Instance, InstancePre};
 use wasmtime::error::Context as _;
 
 use super::{Description, ExportedTool, value_from_text};
-use crate::bindings::agent_host::plugin::types;
 use crate::bindings::exports::agent_host::plugin::tools;
+use crate::bindings::imports::types;
 use crate::instance::State;
 use crate::{Invocation, LoadError};
 
@@ -78,18 +78,4 @@ fn exported_tool(tool: tools::Tool) -> wasmtime::Result<ExportedTool> {
             tools::Effect::Once => Effect::Once,
         }),
     })
-}
-
-impl From<types::Error> for ToolError {
-    fn from(error: types::Error) -> Self {
-        let kind = match error.kind {
-            types::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
-            types::ErrorKind::NotFound => ErrorKind::NotFound,
-            types::ErrorKind::Denied => ErrorKind::Denied,
-            types::ErrorKind::Unavailable => ErrorKind::Unavailable,
-            types::ErrorKind::Timeout => ErrorKind::Timeout,
-            types::ErrorKind::Failed => ErrorKind::Failed,
-        };
-        Self::new(kind, error.message)
-    }
 }

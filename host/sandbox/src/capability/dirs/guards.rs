@@ -15,6 +15,8 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
 };
 use wasmtime_wasi::p2::{FsError, FsResult};
 
+use super::RESOURCES;
+use crate::capability::prepared::READ_TOOL;
 use crate::instance::State;
 
 type Folder = Resource<Descriptor>;
@@ -160,10 +162,18 @@ fn require_writable(state: &mut State, folder: &Folder, path: &str) -> FsResult<
         return Ok(());
     }
     let capabilities = &state.granted.capabilities;
-    let read_only = capabilities.mounts.iter().filter(|mount| mount.access == Access::Read);
+    let read_only = capabilities
+        .mounts
+        .iter()
+        .filter(|mount| mount.access == Access::Read && mount.name != RESOURCES);
     let slots: Vec<_> = read_only.map(|mount| format!("`dirs.{}`", mount.name)).collect();
     let why = match slots.is_empty() {
-        true => "a `read` tool changes nothing, whatever its plugin was granted".to_owned(),
+        true if capabilities.mounts.iter().all(|mount| mount.name == RESOURCES)
+            || state.granted.ceiling == Access::Write =>
+        {
+            "no grant lets a plugin change its resource files".to_owned()
+        }
+        true => READ_TOOL.to_owned(),
         false => format!(
             "that takes `access = \"write\"` on {} in its needs and in [grants.{}] (with --dir, add --write)",
             slots.join(" or "),
@@ -219,7 +229,7 @@ fn copy_permissions(from: &File, to: &File) -> io::Result<()> {
 }
 
 fn refuse(state: &mut State, tried: &str, why: &str) -> FsError {
-    state.granted.refuse(tried, why);
+    state.granted.log.untold(state.granted.capabilities.denied(tried, why));
     ErrorCode::NotPermitted.into()
 }
 

@@ -13,11 +13,15 @@ use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::filesystem::{Descriptor, Dir};
 use wasmtime_wasi::{FsPerms, OpenMode, WasiCtxBuilder};
 
-use super::site::{Filled, Need, Purpose, Site};
+use super::Capabilities;
+use super::site::{Asked, Filled, Need, Site};
 use crate::instance::State;
 
 /// The version that wasmtime-wasi links, whose functions ours replace.
 const WASI_VERSION: &str = "0.2.12";
+
+/// Where a plugin finds its resource files, so no need may have this name.
+pub const RESOURCES: &str = "resources";
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,7 +42,7 @@ pub struct DirGrant {
 }
 
 pub(super) struct Mount {
-    name: SlotName,
+    name: String,
     /// Has no link in it.
     path: PathBuf,
     access: Access,
@@ -49,16 +53,14 @@ impl Need for DirNeed {
     type Grant = DirGrant;
     type Capability = Mount;
 
-    fn purpose(&self) -> Purpose<'_> {
-        Purpose { why: &self.why, optional: self.optional }
-    }
-
-    fn words(&self, _: &SlotName) -> String {
-        format!("{} a folder", self.access)
-    }
-
-    fn example(&self, _: &SlotName) -> String {
-        format!("{{ path = \"FOLDER\", access = \"{}\" }}", self.access)
+    fn asked(&self) -> Asked<'_> {
+        let example = format!("{{ path = \"FOLDER\", access = \"{}\" }}", self.access);
+        Asked {
+            words: format!("{} a folder", self.access),
+            why: &self.why,
+            optional: self.optional,
+            example,
+        }
     }
 
     fn fill(
@@ -71,7 +73,14 @@ impl Need for DirNeed {
         let access = self.access.min(grant.access);
         site.protected.check(&path, access)?;
         let words = format!("{access} {}", path.display());
-        Ok(Filled { capability: Mount { name: name.clone(), path, access }, words, access })
+        Ok(Filled { capability: Mount { name: name.to_string(), path, access }, words, access })
+    }
+}
+
+impl Capabilities {
+    /// Shows the plugin its own resource files, from the host's verified copy of them.
+    pub fn mount_resources(&mut self, folder: PathBuf) {
+        self.mounts.push(Mount { name: RESOURCES.to_owned(), path: folder, access: Access::Read });
     }
 }
 

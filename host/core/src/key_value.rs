@@ -1,0 +1,22 @@
+use async_trait::async_trait;
+
+use crate::{Size, StoreError};
+
+/// Small data that outlives a call. Each `space` is apart from every other.
+#[async_trait]
+pub trait KeyValue: Send + Sync {
+    async fn get(&self, space: &str, key: &str) -> Result<Option<Vec<u8>>, StoreError>;
+
+    /// Stores a value, or with `None` removes one. Returns false, and changes nothing, if the space
+    /// would grow past `quota`.
+    async fn put(
+        &self,
+        space: &str,
+        key: &str,
+        value: Option<Vec<u8>>,
+        quota: Size,
+    ) -> Result<bool, StoreError>;
+
+    /// In order.
+    async fn keys(&self, space: &str, prefix: &str) -> Result<Vec<String>, StoreError>;
+}

@@ -1,0 +1,168 @@
+use std::path::Path;
+
+use host_catalog::archive::{Archive, Files, SIGNATURE_FILE, inner_name};
+use host_catalog::signature::SecretKey;
+use host_catalog::{Lock, Package};
+use host_core::{Fault, Faults, Size, disk};
+use host_harness::{CONFIG_FILE, Config};
+
+use super::{FORMAT_VERSION, INDEX_FILE, Index, LOCK_FILE};
+
+const LARGEST_FILE: Size = Size::mebibytes(256);
+
+/// Shorter text occurs in any component by chance.
+const SHORTEST_SOUGHT_SECRET: usize = 8;
+
+/// Writes the config, the trusted plugins and the files that the config refers to. This machine
+/// need not have the secrets, models or folders.
+pub fn create(config: &Config, output: &Path, key: &Path) -> Result<Index, Faults> {
+    if !config.exists {
+        return Err(Fault::new("there is no config to bundle", "write one with `host init`").into());
+    }
+    let mut bundle = Contents {
+        config,
+        files: Files::new(),
+        index: Index { version: FORMAT_VERSION, ..Index::default() },
+    };
+    bundle.add_plugins()?;
+    bundle.add_references()?;
+    let Contents { mut files, mut index, .. } = bundle;
+    index.supply.sort();
+    index.supply.dedup();
+    let index_text = toml::to_string_pretty(&index)
+        .map_err(|error| Fault::new(error.to_string(), "report this as a bug"))?;
+    files.extend([
+        (INDEX_FILE.to_owned(), index_text.into()),
+        (CONFIG_FILE.to_owned(), config.source.text().into()),
+    ]);
+    refuse_secrets(config, &files)?;
+
+    let mut archive = Archive { files, signature: None };
+    archive.signature = Some(SecretKey::read(key)?.sign(&archive.sums(), "bundle"));
+    archive.write(output)?;
+    Ok(index)
+}
+
+struct Contents<'a> {
+    config: &'a Config,
+    files: Files,
+    index: Index,
+}
+
+impl Contents<'_> {
+    fn add_plugins(&mut self) -> Result<(), Faults> {
+        let (lock, plugin_dir) = (Lock::read(&self.config.lock_path())?, self.config.plugin_dir());
+        let granted = self
+            .config
+            .settings
+            .grants
+            .keys()
+            .filter(|name| !host_catalog::is_built_in(name.as_str()));
+        for name in
+            lock.plugins.keys().chain(granted.filter(|name| !lock.plugins.contains_key(*name)))
+        {
+            let missing = || {
+                Fault::new(
+                    format!("there is no plugin `{name}` to bundle"),
+                    "add it, or remove its pin and its grants",
+                )
+            };
+            let package =
+                Package::read(&host_catalog::locate(&plugin_dir, name).ok_or_else(missing)?)?;
+            lock.check(&package)?;
+            let signature =
+                package.signature()?.map(|text| (SIGNATURE_FILE.to_owned(), text.into_bytes()));
+            let files = package.archive()?.files.into_iter().chain(signature);
+            self.files.extend(files.map(|(file, bytes)| (format!("plugins/{name}/{file}"), bytes)));
+            self.index.plugins.push(format!("{name} {}", package.manifest.version));
+        }
+        self.files.insert(LOCK_FILE.to_owned(), lock.to_text().into());
+        Ok(())
+    }
+
+    fn add_references(&mut self) -> Result<(), Fault> {
+        let settings = &self.config.settings;
+        for ca_file in settings.ca_files() {
+            self.carry("the CA file", ca_file)?;
+        }
+        let mut supply = Vec::new();
+        supply.extend(settings.secret_sources().map(|source| format!("secret: {source}")));
+        supply.extend(settings.models.values().map(|model| format!("model: {model}")));
+        for grants in settings.grants.values() {
+            supply.extend(
+                grants.dirs.values().map(|grant| format!("folder: {}", grant.path.display())),
+            );
+            supply.extend(
+                grants
+                    .http
+                    .values()
+                    .flat_map(|grant| grant.addresses())
+                    .map(|address| format!("server: {address}")),
+            );
+            let databases = grants.sql.values().filter_map(|grant| {
+                grant.url.clone().or_else(|| Some(grant.path.as_ref()?.display().to_string()))
+            });
+            supply.extend(databases.map(|database| format!("database: {database}")));
+            let passed = grants.env.iter().filter(|(_, grant)| grant.value.is_none());
+            supply.extend(passed.map(|(name, grant)| {
+                format!("variable: {}", grant.from.as_deref().unwrap_or(name.as_str()))
+            }));
+            for command in grants.commands.values() {
+                supply.extend(command.cwd.iter().map(|cwd| format!("folder: {}", cwd.display())));
+                match command.program_file() {
+                    Some(program) => {
+                        let carried = self.carry("the program", program)?;
+                        self.index.programs.extend(carried);
+                    }
+                    None => supply.push(format!("program: {}", command.program.display())),
+                }
+            }
+        }
+        self.index.supply.extend(supply);
+        Ok(())
+    }
+
+    /// Takes a file that lies in the config's folder, and gives its name. Any other is the site's to supply.
+    fn carry(&mut self, what: &str, path: &Path) -> Result<Option<String>, Fault> {
+        let name = inner_name(path).filter(|_| !path.starts_with("~"));
+        match &name {
+            Some(name) => drop(self.files.insert(
+                format!("files/{name}"),
+                disk::read(what, &self.config.source.resolve(path), LARGEST_FILE)?,
+            )),
+            None => self.index.supply.push(format!("file: {}", path.display())),
+        }
+        Ok(name)
+    }
+}
+
+/// Looks for each secret that this machine has, in case it was pasted into a comment or a script.
+fn refuse_secrets(config: &Config, files: &Files) -> Result<(), Fault> {
+    let leak = |name: &str, what: &dyn std::fmt::Display| {
+        Fault::new(format!("{name} holds {what}, and no bundle carries a secret"), "take it out")
+    };
+    for source in config.settings.secret_sources() {
+        let Some(secret) = source
+            .read("env", &config.source)
+            .ok()
+            .filter(|secret| secret.expose().len() >= SHORTEST_SOUGHT_SECRET)
+        else {
+            continue;
+        };
+        if let Some((name, _)) = files
+            .iter()
+            .find(|(_, bytes)| memchr::memmem::find(bytes, secret.expose().as_bytes()).is_some())
+        {
+            return Err(leak(name, &format_args!("the secret of {source}")));
+        }
+    }
+    let mut carried = files.iter().filter(|(name, _)| name.starts_with("files/"));
+    if let Some((name, _)) =
+        carried.find(|(_, bytes)| memchr::memmem::find(bytes, b"PRIVATE KEY-----\n").is_some())
+    {
+        return Err(leak(name, &"a private key"));
+    }
+    let mut urls = config.settings.grants.values().flat_map(|grants| grants.sql.values());
+    urls.find(|grant| grant.url_holds_a_password())
+        .map_or(Ok(()), |_| Err(leak(CONFIG_FILE, &"a database's password")))
+}

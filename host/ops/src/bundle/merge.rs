@@ -1,0 +1,88 @@
+//! Joins a bundle's config to a site's own.
+//!
+//! The bundle brings agents, and a first offer of whatever the site has not decided. What the site
+//! has decided stays, and so does what it has taken away: a bundle never brings back a revoked
+//! grant, a dropped signer or an `auto_approve`.
+
+use host_catalog::archive::inner_name;
+use host_core::{Fault, Source};
+use toml_edit::{DocumentMut, Item, Table, TableLike};
+
+/// The site's config, with its comments, after the bundle's. `is_known` says which plugins the site has had.
+pub(super) fn merge(
+    site: &Source,
+    bundled: &Source,
+    is_known: impl Fn(&str) -> bool,
+) -> Result<String, Fault> {
+    let (mut merged, bundled) = (document(site)?, document(bundled)?);
+    for (name, model) in entries(&bundled, "models") {
+        section(&mut merged, "models").entry(name).or_insert_with(|| detached(model));
+    }
+    for (name, grants) in entries(&bundled, "grants").filter(|(name, _)| !is_known(name)) {
+        section(&mut merged, "grants").entry(name).or_insert_with(|| detached(grants));
+    }
+    for (name, agent) in entries(&bundled, "agents") {
+        let (agents, mut agent) = (section(&mut merged, "agents"), detached(agent));
+        let own = agents.get(name).and_then(|own| own.get("auto_approve")).cloned();
+        if let Some(agent) = agent.as_table_like_mut() {
+            agent.remove("auto_approve");
+            own.map(|own| agent.insert("auto_approve", own));
+        }
+        if agents.get(name).is_none_or(|own| meaning(own) != meaning(&agent)) {
+            agents.insert(name, agent);
+        }
+    }
+    Ok(merged.to_string())
+}
+
+/// The bundle's config for a site that has none, without paths that mean something only where it was made.
+pub(super) fn first(bundled: &Source) -> Result<String, Fault> {
+    let mut config = document(bundled)?;
+    for key in ["plugin_dir", "state_dir"] {
+        if config
+            .get(key)
+            .and_then(Item::as_str)
+            .is_some_and(|path| path.starts_with('~') || inner_name(path.as_ref()).is_none())
+        {
+            config.remove(key);
+        }
+    }
+    Ok(config.to_string())
+}
+
+fn document(source: &Source) -> Result<DocumentMut, Fault> {
+    source.text().parse().map_err(|error: toml_edit::TomlError| {
+        Fault::new(error.message(), "correct the TOML").in_file(source.path())
+    })
+}
+
+fn entries<'a>(document: &'a DocumentMut, key: &str) -> impl Iterator<Item = (&'a str, &'a Item)> {
+    document.get(key).and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter)
+}
+
+/// The table at `key`, made if need be, in a form that can hold other tables.
+fn section<'a>(document: &'a mut DocumentMut, key: &str) -> &'a mut Table {
+    let item = &mut document[key];
+    let mut table = std::mem::take(item).into_table().unwrap_or_default();
+    table.set_implicit(true);
+    *item = Item::Table(table);
+    match item {
+        Item::Table(table) => table,
+        _ => unreachable!("it was just made a table"),
+    }
+}
+
+/// A copy that has forgotten its place in the other file, and so goes after its siblings in this one.
+fn detached(item: &Item) -> Item {
+    let Some(table) = item.as_table() else {
+        return item.clone();
+    };
+    let mut copy: Table = table.iter().map(|(key, item)| (key, detached(item))).collect();
+    copy.set_dotted(table.is_dotted());
+    copy.set_implicit(table.is_implicit());
+    Item::Table(copy)
+}
+
+fn meaning(item: &Item) -> Option<toml::Table> {
+    DocumentMut::from(detached(item).into_table().ok()?).to_string().parse().ok()
+}

@@ -1,0 +1,25 @@
+//! A granted key-value store, with values as JSON. Each user has their own part of it.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::imports::key_value;
+use crate::{Error, Result};
+
+pub fn get<T: DeserializeOwned>(slot: &str, key: &str) -> Result<Option<T>> {
+    let stored = key_value::get(slot, key).map_err(Error::from_wit)?;
+    Ok(stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
+}
+
+pub fn set(slot: &str, key: &str, value: &impl Serialize) -> Result<()> {
+    key_value::set(slot, key, &serde_json::to_vec(value)?).map_err(Error::from_wit)
+}
+
+pub fn delete(slot: &str, key: &str) -> Result<()> {
+    key_value::delete(slot, key).map_err(Error::from_wit)
+}
+
+/// In order.
+pub fn keys(slot: &str, prefix: &str) -> Result<Vec<String>> {
+    key_value::keys(slot, prefix).map_err(Error::from_wit)
+}

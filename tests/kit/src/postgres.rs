@@ -1,0 +1,108 @@
+use std::fs;
+use std::net::TcpListener;
+use std::os::unix::fs::{PermissionsExt, chown};
+use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
+use std::process::Command;
+
+use tempfile::TempDir;
+
+use crate::Running;
+
+/// PostgreSQL will not run as root.
+const NOBODY: u32 = 65534;
+
+/// A real server on loopback. Its superuser is `admin`, and every role's password is [`Self::PASSWORD`].
+pub struct Postgres {
+    folder: TempDir,
+    port: u16,
+}
+
+impl Postgres {
+    pub const PASSWORD: &str = "pg-hunter2";
+
+    /// With `identity`, a certificate and its key in PEM, it offers TLS.
+    pub fn start(identity: Option<&str>) -> Self {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let server = Self { folder: tempfile::tempdir().unwrap(), port };
+        let (password, pem) =
+            (server.folder.path().join("password"), server.folder.path().join("identity.pem"));
+        fs::write(&password, Self::PASSWORD).unwrap();
+        fs::write(&pem, identity.unwrap_or_default()).unwrap();
+        fs::set_permissions(&pem, PermissionsExt::from_mode(0o600)).unwrap();
+        for path in [server.folder.path(), &password, &pem].into_iter().filter(|_| is_root()) {
+            chown(path, Some(NOBODY), Some(NOBODY)).unwrap();
+        }
+        server.run(
+            "initdb",
+            &[
+                "--no-sync",
+                "--encoding=UTF8",
+                "--locale=C",
+                "--username=admin",
+                "--auth=scram-sha-256",
+                "--pwfile=password",
+                "data",
+            ],
+        );
+        let tls = identity.map_or(String::new(), |_| {
+            "-c ssl=on -c ssl_cert_file=../identity.pem -c ssl_key_file=../identity.pem".to_owned()
+        });
+        let options = format!("-p {port} -h 127.0.0.1 -k '' -F {tls}");
+        server.run(
+            "pg_ctl",
+            &["start", "--wait", "--pgdata=data", "--log=log", "--options", &options],
+        );
+        server
+    }
+
+    pub fn url(&self, user: &str) -> String {
+        format!("postgres://{user}@127.0.0.1:{}/postgres", self.port)
+    }
+
+    /// Runs statements as the superuser, and gives what they print.
+    pub fn admin(&self, statements: &str) -> String {
+        self.run(
+            "psql",
+            &[
+                "--no-psqlrc",
+                "--tuples-only",
+                "--no-align",
+                "--command",
+                statements,
+                &self.url("admin"),
+            ],
+        )
+        .trim()
+        .to_owned()
+    }
+
+    fn run(&self, program: &str, arguments: &[&str]) -> String {
+        let versions = fs::read_dir("/usr/lib/postgresql")
+            .into_iter()
+            .flatten()
+            .map(|version| version.unwrap().path().join("bin").join(program));
+        let mut command = Command::new(
+            versions.filter(|path| path.exists()).max().unwrap_or(PathBuf::from(program)),
+        );
+        command
+            .args(arguments)
+            .current_dir(self.folder.path())
+            .env("PGPASSWORD", Self::PASSWORD)
+            .env("HOME", self.folder.path());
+        if is_root() {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        Running::start(&mut command).finish().exits(0).stdout
+    }
+}
+
+impl Drop for Postgres {
+    fn drop(&mut self) {
+        self.run("pg_ctl", &["stop", "--mode=immediate", "--pgdata=data"]);
+    }
+}
+
+fn is_root() -> bool {
+    rustix::process::geteuid().is_root()
+}

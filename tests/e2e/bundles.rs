@@ -149,7 +149,11 @@ fn a_later_bundle_keeps_the_sites_own_settings_and_revocations() {
     second_edition(&origin);
     carry(&origin, &site);
 
-    site.host(INSTALL).exits(0).says("vendor 2.0.0: ready").says("echo 1.0.0: ready");
+    site.host(INSTALL)
+        .exits(0)
+        .says("vendor 2.0.0: ready")
+        .says("echo 1.0.0: ready")
+        .says("only you can add:\n\n[grants.command]\ncommands.check = ");
 
     assert_shows("merged-config", &site, &site.read("host.toml"));
 }
@@ -229,4 +233,28 @@ fn an_install_that_is_killed_is_all_or_nothing() {
         assert_eq!(instructions.contains("Second"), version.contains("2.0.0"));
         assert!(contents(&site) == new || instructions.contains("First"));
     }
+}
+
+#[test]
+fn a_bundle_carries_scripts_and_no_key_or_password_and_overwrites_no_other_file() {
+    let site = origin();
+    let attempt = |output| site.host(["bundle", "create", output, "--key", "ops.key"]);
+    attempt("ops.key").exits(2).says("is left as it is");
+    site.write("bin/other.sh", "echo other");
+    site.configure("commands.other = { program = \"sh\", args = [\"bin/other.sh\"] }");
+    create(&site);
+    let far = destination(&site);
+    far.host(INSTALL).exits(0);
+    assert_eq!(far.value("command_run", json!({"name": "other"}))["output"], "other\n");
+
+    site.configure(
+        "[grants.sql]\nsql.a.url = \"postgres://u:hunter2@127.0.0.1/d?sslmode=verify-full\"",
+    );
+    attempt("b.tar").exits(2).says("holds a password").never_says("hunter2");
+    site.write(
+        "ca.pem",
+        host_testkit::Authority::valid_until(2100).issue(2100).replace('\n', "\r\n"),
+    );
+    site.configure("[network]\nca_file = \"ca.pem\"");
+    attempt("b.tar").exits(2).says("a private key");
 }

@@ -110,3 +110,37 @@ fn the_command_plugin_shows_the_failure_and_not_the_whole_output() {
         );
     });
 }
+
+#[test]
+fn a_command_gives_a_plugin_no_secret() {
+    let site = reach_site(
+        "http.api.url = \"http://127.0.0.1\"\nsecrets.token = { file = \"token\", http = \"api\" }\n\
+         commands.show = { program = \"cat\", args = [\"{file}\"], blanks.file.type = \"path\" }",
+    );
+    site.write("token", "hunter2-hunter2");
+    site.write("data/log", "sent hunter2-hunter2");
+
+    site.error("denied", "reach_act", run("show", json!({"file": "token"})));
+    assert_eq!(
+        site.value("reach_act", run("show", json!({"file": "data/log"}))),
+        json!([0, "sent [secret]"])
+    );
+}
+
+#[test]
+fn free_text_never_stands_in_a_script() {
+    let grant = |program, args| {
+        reach_site(&format!(
+            "commands.x = {{ program = \"{program}\", args = {args}, blanks.w = {{}} }}"
+        ))
+    };
+    for (program, args) in [
+        ("env", r#"["A=1", "sh", "-c", "echo {w}"]"#),
+        ("bash", r#"["-c", "-x", "echo {w}"]"#),
+        ("perl", r#"["-E", "say {w}"]"#),
+    ] {
+        grant(program, args).host(["doctor"]).exits(1).says("stands in a script");
+    }
+    let site = grant("sh", r#"["-ec", "echo \"$1\"", "sh", "{w}"]"#);
+    assert_eq!(site.value("reach_act", run("x", json!({"w": "a; id"}))), json!([0, "a; id\n"]));
+}

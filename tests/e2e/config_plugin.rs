@@ -91,3 +91,38 @@ fn yaml_documents_are_a_list_and_a_shared_value_is_left_alone() {
         assert_eq!(site.read("data/a.yaml"), text.replace('2', "3"));
     });
 }
+
+#[test]
+fn what_json_would_change_is_shown_as_it_is_written() {
+    with_each_build("config", GRANT, |site, tool| {
+        site.write("data/a.yaml", "mode: 0644\nrole: !Ref admin\ntcp:\n  80: web\n");
+        site.write("data/a.json", r#"{"id": 12345678901234567890123, "editor.fontSize": 12}"#);
+
+        let yaml = json!({"mode": "0644", "role": {"!Ref": "admin"}, "tcp": {"80": "web"}});
+        assert_eq!(site.value(&tool("get"), json!({"path": "a.yaml"})), yaml);
+        site.value(&tool("set"), json!({"path": "a.yaml", "field": "tcp.80", "value": "api"}));
+        site.value(
+            &tool("set"),
+            json!({"path": "a.yaml", "field": "role", "value": {"!Ref": "guest"}}),
+        );
+        assert_eq!(site.read("data/a.yaml"), "mode: 0644\nrole: !Ref guest\ntcp:\n  80: api\n");
+
+        assert_eq!(
+            site.value(&tool("get"), json!({"path": "a.json", "field": "id"})),
+            "12345678901234567890123"
+        );
+        site.error(
+            "invalid_input",
+            &tool("set"),
+            json!({"path": "a.json", "field": "editor.fontSize", "value": 14}),
+        );
+        site.value(
+            &tool("set"),
+            json!({"path": "a.json", "field": "\"editor.fontSize\"", "value": 14}),
+        );
+        assert_eq!(
+            site.read("data/a.json"),
+            r#"{"id": 12345678901234567890123, "editor.fontSize": 14}"#
+        );
+    });
+}

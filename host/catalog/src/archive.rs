@@ -57,6 +57,20 @@ impl Archive {
 
     /// The same files always give the same bytes: no time, owner or order of the disk goes in.
     pub fn write(&self, path: &Path) -> Result<(), Fault> {
+        // Each of ours starts with the name of its first file.
+        let mut start = [0; SUMS_FILE.len()];
+        let is_ours =
+            std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
+                && start == SUMS_FILE.as_bytes();
+        if path.metadata().is_ok_and(|found| found.len() > 0)
+            && !is_ours
+            && Self::read("the file", path).is_err()
+        {
+            return Err(Fault::new(
+                format!("{} is another kind of file, and is left as it is", path.display()),
+                "choose another name",
+            ));
+        }
         let write = || {
             let (mut builder, sums) = (tar::Builder::new(Vec::new()), self.sums());
             let own = [(SUMS_FILE, Some(&sums)), (SIGNATURE_FILE, self.signature.as_ref())];

@@ -46,6 +46,11 @@ impl Secret {
         Ok(secret)
     }
 
+    /// Whether it is too long to occur in other text by chance.
+    pub fn is_distinctive(&self) -> bool {
+        self.0.len() >= 8
+    }
+
     pub fn expose(&self) -> &str {
         &self.0
     }

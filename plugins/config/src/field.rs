@@ -51,6 +51,15 @@ pub(crate) fn follow<'a, 'b>(value: &'a Value, steps: &'b [Step]) -> (&'a Value,
     next.map_or((value, steps), |next| follow(next, &steps[1..]))
 }
 
+/// A key of `parent` with dots in it, such as `editor.fontSize`, that the `missing` steps spell.
+pub(crate) fn flat_twin(parent: &Value, missing: &[Step]) -> Option<String> {
+    let keys: Vec<_> = missing
+        .iter()
+        .map_while(|step| if let Step::Key(key) = step { Some(key.as_str()) } else { None })
+        .collect();
+    (2..=keys.len()).map(|count| keys[..count].join(".")).find(|flat| parent.get(flat).is_some())
+}
+
 /// `value` inside whatever tables and lists `steps` lead through.
 pub(crate) fn nest(steps: &[Step], value: Value) -> Result<Value> {
     steps.iter().rev().try_fold(value, |value, step| match step {

@@ -8,7 +8,30 @@ use crate::field::Step;
 use crate::unreachable_field;
 
 pub(crate) fn read(text: &str) -> Result<Value> {
-    jsonc_parser::parse_to_serde_value(text, &Default::default()).map_err(Error::invalid_input)
+    let root = CstRootNode::parse(text, &Default::default()).map_err(Error::invalid_input)?;
+    Ok(root.value().map(|top| to_json(&top)).unwrap_or_default())
+}
+
+fn to_json(node: &CstNode) -> Value {
+    match node {
+        CstNode::Container(CstContainerNode::Array(array)) => {
+            array.elements().iter().map(to_json).collect()
+        }
+        CstNode::Container(CstContainerNode::Object(object)) => {
+            let properties = object.properties().into_iter();
+            properties
+                .filter_map(|property| {
+                    Some((property.name()?.decoded_value().ok()?, to_json(&property.value()?)))
+                })
+                .collect()
+        }
+        CstNode::Leaf(CstLeafNode::NumberLit(number))
+            if let Some(text) = crate::number_as_written(&number.to_string()) =>
+        {
+            text
+        }
+        _ => node.to_serde_value().unwrap_or_default(),
+    }
 }
 
 pub(crate) fn write(text: &str, steps: &[Step], value: &Value) -> Result<String> {

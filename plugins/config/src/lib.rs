@@ -62,6 +62,11 @@ fn get(
 fn set(path: String, field: String, value: Value) -> Result<String> {
     let (file, Field(steps)) = (File::read(&path)?, Field::parse(&field)?);
     let (old, missing) = field::follow(&file.content, &steps);
+    if let Some(flat) = field::flat_twin(old, missing) {
+        return Err(Error::invalid_input(format_args!(
+            "the file has one key named {flat}; write it in quotes, as \"{flat}\""
+        )));
+    }
     let was = if missing.is_empty() {
         format!("was {}", old.to_string().chars().take(200).collect::<String>())
     } else {
@@ -130,6 +135,17 @@ fn format_of(path: &Path) -> Result<Format> {
         "json" | "jsonc" => Ok(Format { read: json::read, write: json::write }),
         _ => Err(Error::invalid_input("its name does not end in .toml, .yaml, .yml or .json")),
     }
+}
+
+/// A number as it is written, where reading it would change it: `0644`, or more digits than a float holds.
+fn number_as_written(text: &str) -> Option<Value> {
+    let digits = text.trim_start_matches(['-', '+']);
+    let has_leading_zero =
+        digits.starts_with('0') && digits[1..].starts_with(|c: char| c.is_ascii_digit());
+    let is_too_long = digits.len() > 16
+        && text.parse::<i64>().is_err()
+        && text.parse::<f64>().is_ok_and(|float| float.to_string() != text);
+    (has_leading_zero || is_too_long).then(|| text.into())
 }
 
 fn unreachable_field() -> Error {

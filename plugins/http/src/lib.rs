@@ -130,8 +130,13 @@ fn fetch(request: Request, offset: Option<usize>) -> Result<Reply> {
         Some(_) => Some(format!("the body has {} bytes: repeat with offset={end}", text.len())),
         None => Some(format!("the body has {} bytes, and the rest is left out", text.len())),
     };
-    let whole =
-        (start == 0 && end == text.len()).then(|| serde_json::from_str(&text).ok()).flatten();
+    // JSON with a number that parsing would round stays text.
+    let is_exact = text[start..end]
+        .split(|c: char| !c.is_ascii_digit() && c != '.')
+        .all(|digits| digits.len() <= 16 || digits.parse::<u64>().is_ok());
+    let whole = (start == 0 && end == text.len() && is_exact)
+        .then(|| serde_json::from_str(&text).ok())
+        .flatten();
     let headers = TELLING_HEADERS
         .into_iter()
         .filter_map(|name| Some((name.to_owned(), response.header(name)?.to_owned())));

@@ -70,6 +70,12 @@ async fn install(
         path.display(),
         trust::settings_of(&installation.config)
     ));
+    if !installation.withheld.is_empty() {
+        terminal::say(format_args!(
+            "The bundle also has these grants, which only you can add:\n\n{}",
+            installation.withheld
+        ));
+    }
     if !consent.to("Install it, and trust its plugins with these grants?")? {
         return Ok(Exit::Failed);
     }

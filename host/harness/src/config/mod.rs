@@ -149,9 +149,7 @@ impl Config {
         for source in self.settings.secret_sources() {
             match source {
                 SecretSource::Variable(name) => protected.hide_variable(name),
-                SecretSource::File(path) => {
-                    protected.hide("a secret file", &self.source.resolve(path))
-                }
+                SecretSource::File(path) => protected.hide_secret_file(&self.source.resolve(path)),
             }
         }
         for file in self.settings.ca_files() {

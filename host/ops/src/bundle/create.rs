@@ -3,15 +3,12 @@ use std::path::Path;
 use host_catalog::archive::{Archive, Files, SIGNATURE_FILE, inner_name};
 use host_catalog::signature::SecretKey;
 use host_catalog::{Lock, Package};
-use host_core::{Fault, Faults, Size, disk};
+use host_core::{Fault, Faults, Secret, Size, disk};
 use host_harness::{CONFIG_FILE, Config};
 
 use super::{FORMAT_VERSION, INDEX_FILE, Index, LOCK_FILE};
 
 const LARGEST_FILE: Size = Size::mebibytes(256);
-
-/// Shorter text occurs in any component by chance.
-const SHORTEST_SOUGHT_SECRET: usize = 8;
 
 /// Writes the config, the trusted plugins and the files that the config refers to. This machine
 /// need not have the secrets, models or folders.
@@ -109,12 +106,15 @@ impl Contents<'_> {
             }));
             for command in grants.commands.values() {
                 supply.extend(command.cwd.iter().map(|cwd| format!("folder: {}", cwd.display())));
-                match command.program_file() {
-                    Some(program) => {
-                        let carried = self.carry("the program", program)?;
-                        self.index.programs.extend(carried);
-                    }
-                    None => supply.push(format!("program: {}", command.program.display())),
+                supply.extend(
+                    command
+                        .program_file()
+                        .is_none()
+                        .then(|| format!("program: {}", command.program.display())),
+                );
+                for file in command.code_files() {
+                    let carried = self.carry("the program", file)?;
+                    self.index.programs.extend(carried);
                 }
             }
         }
@@ -142,10 +142,7 @@ fn refuse_secrets(config: &Config, files: &Files) -> Result<(), Fault> {
         Fault::new(format!("{name} holds {what}, and no bundle carries a secret"), "take it out")
     };
     for source in config.settings.secret_sources() {
-        let Some(secret) = source
-            .read("env", &config.source)
-            .ok()
-            .filter(|secret| secret.expose().len() >= SHORTEST_SOUGHT_SECRET)
+        let Some(secret) = source.read("env", &config.source).ok().filter(Secret::is_distinctive)
         else {
             continue;
         };
@@ -158,11 +155,12 @@ fn refuse_secrets(config: &Config, files: &Files) -> Result<(), Fault> {
     }
     let mut carried = files.iter().filter(|(name, _)| name.starts_with("files/"));
     if let Some((name, _)) =
-        carried.find(|(_, bytes)| memchr::memmem::find(bytes, b"PRIVATE KEY-----\n").is_some())
+        carried.find(|(_, bytes)| memchr::memmem::find(bytes, b"PRIVATE KEY-----").is_some())
     {
         return Err(leak(name, &"a private key"));
     }
-    let mut urls = config.settings.grants.values().flat_map(|grants| grants.sql.values());
-    urls.find(|grant| grant.url_holds_a_password())
-        .map_or(Ok(()), |_| Err(leak(CONFIG_FILE, &"a database's password")))
+    let mut databases = config.settings.grants.values().flat_map(|grants| grants.sql.values());
+    databases
+        .try_for_each(|grant| grant.check_url())
+        .map_err(|fault| fault.in_file(config.source.path()))
 }

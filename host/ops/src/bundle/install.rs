@@ -13,6 +13,8 @@ use crate::{install, trust};
 pub struct Installation {
     /// The config as it will be.
     pub config: Config,
+    /// The bundle's grants that the site does not get, as TOML for the operator to paste or not.
+    pub withheld: String,
     pins: BTreeMap<PluginName, Option<Pinned>>,
     transaction: Transaction,
 }
@@ -41,7 +43,12 @@ impl Installation {
             None => merge::first(&bundled)?,
         };
         let config = Config::from_source(Source::new(path, &text), user_dirs)?;
-        let mut installation = Self { config, pins: BTreeMap::new(), transaction };
+        let mut installation = Self {
+            withheld: merge::withheld(&config.source, &bundled),
+            config,
+            pins: BTreeMap::new(),
+            transaction,
+        };
         installation.stage_plugins(bundle)?;
         installation.stage_files(bundle)?;
         installation.note_offered_grants(&bundled)?;
@@ -81,14 +88,22 @@ impl Installation {
     /// A CA file that the site has is its own. A program is the bundle's to replace.
     fn stage_files(&mut self, bundle: &Verified) -> Result<(), Fault> {
         let settings = &self.config.settings;
-        let programs = settings
+        let granted = settings
             .grants
             .values()
             .flat_map(|grants| grants.commands.values())
-            .filter_map(|command| command.program_file());
-        let programs: Vec<_> = programs
-            .filter_map(inner_name)
-            .filter(|name| bundle.index.programs.contains(name))
+            .flat_map(|command| command.code_files());
+        let granted: Vec<_> = granted.filter_map(inner_name).collect();
+        // One whose grant is withheld is put in place too, unless that would replace a file of the site's.
+        let is_wanted = |name: &String| {
+            granted.contains(name) || !self.config.source.folder().join(name).exists()
+        };
+        let programs: Vec<_> = bundle
+            .index
+            .programs
+            .iter()
+            .filter_map(|name| inner_name(name.as_ref()))
+            .filter(is_wanted)
             .collect();
         let authorities = settings
             .ca_files()

@@ -50,6 +50,28 @@ pub(super) fn first(bundled: &Source) -> Result<String, Fault> {
     Ok(config.to_string())
 }
 
+/// The slots that the bundle grants and the merged config does not.
+pub(super) fn withheld(merged: &Source, bundled: &Source) -> String {
+    let tables = |value: &toml::Value| value.as_table().cloned().unwrap_or_default();
+    let grants = bundled
+        .text()
+        .parse::<toml::Table>()
+        .ok()
+        .and_then(|config| config.get("grants").map(tables));
+    let mut toml = String::new();
+    for (plugin, kinds) in grants.unwrap_or_default() {
+        let mut lines = String::new();
+        for (kind, slots) in tables(&kinds) {
+            let lacking = tables(&slots)
+                .into_iter()
+                .filter(|(slot, _)| !merged.sets(&["grants", &plugin, &kind, slot]));
+            lines.extend(lacking.map(|(slot, grant)| format!("{kind}.{slot} = {grant}\n")));
+        }
+        toml.extend((!lines.is_empty()).then(|| format!("[grants.{plugin}]\n{lines}")));
+    }
+    toml
+}
+
 fn document(source: &Source) -> Result<DocumentMut, Fault> {
     source.text().parse().map_err(|error: toml_edit::TomlError| {
         Fault::new(error.message(), "correct the TOML").in_file(source.path())

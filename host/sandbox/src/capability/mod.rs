@@ -66,7 +66,12 @@ pub struct Grants {
 impl Grants {
     /// The granted programs that can be found.
     pub fn programs(&self, config: &Source) -> impl Iterator<Item = PathBuf> {
-        self.commands.values().filter_map(|grant| grant.locate(config).ok())
+        let scripts = self
+            .commands
+            .values()
+            .flat_map(commands::CommandGrant::code_files)
+            .map(|file| config.resolve(file));
+        self.commands.values().filter_map(|grant| grant.locate(config).ok()).chain(scripts)
     }
 
     pub fn secret_sources(&self) -> impl Iterator<Item = secrets::SecretSource<'_>> {

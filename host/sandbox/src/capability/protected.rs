@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use host_core::{Access, Fault, disk};
+use host_core::{Access, Fault, Secret, disk};
 
 #[derive(Clone, Debug, Default)]
 pub struct Protected {
     entries: Vec<Entry>,
     variables: Vec<String>,
+    secret_files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug)]
@@ -32,6 +33,21 @@ impl Protected {
     /// No plugin may be given the variable, because it holds a secret.
     pub fn hide_variable(&mut self, name: &str) {
         self.variables.push(name.to_owned());
+    }
+
+    pub fn hide_secret_file(&mut self, path: &Path) {
+        self.hide("a secret file", path);
+        self.secret_files.push(path.to_owned());
+    }
+
+    /// Every secret of the set-up that can be read, and can be told from other text.
+    pub(super) fn secrets(&self) -> Vec<Secret> {
+        let of_variables = self.variables.iter().map(|name| Secret::from_variable("env", name));
+        of_variables
+            .chain(self.secret_files.iter().map(|path| Secret::from_file(path)))
+            .flatten()
+            .filter(Secret::is_distinctive)
+            .collect()
     }
 
     pub(super) fn check_variable(&self, name: &str) -> Result<(), Fault> {

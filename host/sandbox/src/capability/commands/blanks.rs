@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use host_core::{Fault, Json, Schema, SlotName, disk};
+use crate::capability::Protected;
+use host_core::{Access, Fault, Json, Schema, SlotName, disk};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -91,7 +92,12 @@ impl Template {
     }
 
     /// The arguments, with `given`, a JSON object, in their blanks.
-    pub(super) fn fill(&self, given: &str, cwd: &Path) -> Result<Vec<String>, Misfit> {
+    pub(super) fn fill(
+        &self,
+        given: &str,
+        cwd: &Path,
+        protected: &Protected,
+    ) -> Result<Vec<String>, Misfit> {
         let given: Value =
             serde_json::from_str(given).map_err(|error| Misfit::Invalid(error.to_string()))?;
         self.schema.check(&given).map_err(Misfit::Invalid)?;
@@ -99,8 +105,9 @@ impl Template {
         for (name, blank) in &self.blanks {
             let value =
                 given.get(name.as_str()).map(|value| Json::from(value).plain().into_owned());
-            if let Some((value, why)) =
-                value.as_ref().and_then(|value| Some((value.clone(), blank.danger(value, cwd)?)))
+            if let Some((value, why)) = value
+                .as_ref()
+                .and_then(|value| Some((value.clone(), blank.danger(value, cwd, protected)?)))
             {
                 return Err(Misfit::Unsafe { value, why });
             }
@@ -130,7 +137,7 @@ impl Blank {
     }
 
     /// Why a program might take `value` for more than a value. The operator wrote any choices.
-    fn danger(&self, value: &str, cwd: &Path) -> Option<&'static str> {
+    fn danger(&self, value: &str, cwd: &Path, protected: &Protected) -> Option<&'static str> {
         if self.choices.is_some() {
             None
         } else if value.trim_start().starts_with(['-', '+', '@']) {
@@ -139,6 +146,10 @@ impl Blank {
             Some("a value may hold no line break or other control character")
         } else if self.kind == Kind::Path && !disk::resolve(&cwd.join(value)).starts_with(cwd) {
             Some("a path must stay inside the command's folder")
+        } else if self.kind == Kind::Path
+            && protected.check(&disk::resolve(&cwd.join(value)), Access::Write).is_err()
+        {
+            Some("a path may not reach the host's config, plugins, state or secrets")
         } else {
             None
         }
@@ -158,14 +169,23 @@ fn substitute(argument: &str, values: &BTreeMap<&str, Option<String>>) -> Option
     Some(filled)
 }
 
+pub(super) fn is_interpreter(program: &Path) -> bool {
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
+}
+
+/// The argument that an interpreter runs as code. Another program, such as `env`, may start it.
 fn script<'a>(program: &Path, arguments: &'a [String]) -> Option<&'a String> {
-    let name =
-        program.file_name()?.to_str()?.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let is_flag = |argument: &String| {
-        argument.starts_with('-') && !argument.starts_with("--") && argument.ends_with(['c', 'e'])
+    let words = std::iter::once(program).chain(arguments.iter().map(Path::new));
+    let own = &arguments[words.into_iter().position(is_interpreter)?..];
+    let takes_code = |argument: &&String| {
+        let letters = argument.strip_prefix('-').filter(|letters| !letters.starts_with('-'));
+        letters.is_some_and(|letters| letters.contains(['c', 'e', 'E', 'r']))
+            || *argument == "--eval"
     };
-    let flag = arguments.iter().rposition(is_flag).filter(|_| INTERPRETERS.contains(&name))?;
-    arguments.get(flag + 1)
+    own.iter()
+        .skip_while(|argument| !takes_code(argument))
+        .find(|argument| !argument.starts_with('-') && *argument != "pipefail")
 }
 
 impl fmt::Display for Template {

@@ -13,8 +13,9 @@ use serde::Deserialize;
 
 pub use self::blanks::Blank;
 use self::blanks::{Misfit, Template};
-use super::Prepared;
+use super::secrets::Scrubber;
 use super::site::{Asked, Filled, Need, Site, plain_need};
+use super::{Prepared, Protected};
 use crate::bindings::imports::commands;
 use crate::bindings::imports::types::Error;
 use crate::instance::State;
@@ -51,6 +52,16 @@ impl CommandGrant {
         (self.program.components().count() > 1).then_some(&self.program)
     }
 
+    /// The program's file, and the script that an interpreter is given from the config's folder.
+    pub fn code_files(&self) -> impl Iterator<Item = &Path> {
+        let is_interpreted = self.cwd.is_none() && blanks::is_interpreter(&self.program);
+        let script = self
+            .args
+            .first()
+            .filter(|first| is_interpreted && !first.starts_with('-') && !first.contains('{'));
+        self.program_file().into_iter().chain(script.map(Path::new))
+    }
+
     /// Links are left as they are, since some programs act by the name that they are called by.
     pub(super) fn locate(&self, config: &Source) -> Result<PathBuf, Fault> {
         let Some(path) = self.program_file().map(|path| config.resolve(path)) else {
@@ -85,6 +96,9 @@ pub(super) struct Command {
     env: BTreeMap<String, String>,
     description: String,
     timeout: Option<Span>,
+    /// A command runs as the host's user, so it can read what the host hides.
+    protected: Protected,
+    scrubber: Scrubber,
 }
 
 impl Need for CommandNeed {
@@ -119,6 +133,9 @@ impl Need for CommandNeed {
             ));
         }
         let program = grant.locate(site.config)?;
+        for file in grant.code_files().map(|file| site.config.resolve(file)) {
+            file.metadata().map_err(|error| disk::unreachable_path("the script", &file, &error))?;
+        }
         let template = Template::new(&program, &grant.args, &grant.blanks)?;
         let cwd = disk::folder(
             "the command's folder",
@@ -137,6 +154,8 @@ impl Need for CommandNeed {
             env,
             description: grant.description.clone(),
             timeout: grant.timeout,
+            protected: site.protected.clone(),
+            scrubber: Scrubber::new(site.protected.secrets()),
         };
         Ok(Filled { capability: command, words, access: Access::Write })
     }
@@ -154,20 +173,22 @@ impl Prepared {
         let tried = format!("run `commands.{slot}`");
         self.require_write(&tried, "commands", &command.name, Access::Write)?;
         let arguments =
-            command.template.fill(blanks, &command.cwd).map_err(|misfit| match misfit {
-                Misfit::Invalid(problem) => ToolError::new(
-                    ErrorKind::InvalidInput,
-                    format!("the blanks of `{slot}`: {problem}"),
-                ),
-                Misfit::Unsafe { value, why } => {
-                    let fix = format!(
-                        "only the `args` of `commands.{slot}` in [grants.{}] can say that",
-                        capabilities.plugin
-                    );
-                    capabilities.denied(
-                        &format!("{tried} with {:?}", text::clip(&value, 100)),
-                        &format!("{why}; {fix}"),
-                    )
+            command.template.fill(blanks, &command.cwd, &command.protected).map_err(|misfit| {
+                match misfit {
+                    Misfit::Invalid(problem) => ToolError::new(
+                        ErrorKind::InvalidInput,
+                        format!("the blanks of `{slot}`: {problem}"),
+                    ),
+                    Misfit::Unsafe { value, why } => {
+                        let fix = format!(
+                            "only the `args` of `commands.{slot}` in [grants.{}] can say that",
+                            capabilities.plugin
+                        );
+                        capabilities.denied(
+                            &format!("{tried} with {:?}", text::clip(&value, 100)),
+                            &format!("{why}; {fix}"),
+                        )
+                    }
                 }
             })?;
         let note_result = self.log.sending(
@@ -192,7 +213,7 @@ impl Prepared {
             )
         })?;
         note_result(&format!("exit status {}", output.status));
-        Ok(output)
+        Ok(commands::Output { output: command.scrubber.text(&output.output), ..output })
     }
 }
 

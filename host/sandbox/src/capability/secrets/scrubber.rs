@@ -15,6 +15,9 @@ const REMEMBERED_TOKENS: usize = 64;
 /// Shorter runs of base64 occur by chance.
 const SHORTEST_ENCODED: usize = 8;
 
+/// As in a URL inside JSON inside JSON.
+const DEEPEST_ESCAPING: u32 = 3;
+
 /// The most bytes that one escaped character takes: `\ud83c\udf27`.
 const LONGEST_ESCAPE: usize = 12;
 
@@ -62,21 +65,7 @@ impl Scrubber {
         }) else {
             return Some(REDACTED.into());
         };
-        let spans = |text: &[u8]| {
-            finder
-                .find_overlapping_iter(text)
-                .map(|found| (found.start(), found.end()))
-                .collect::<Vec<_>>()
-        };
-        let mut found = spans(bytes);
-        if bytes.iter().any(|byte| b"%\\&".contains(byte)) {
-            let unescaped = Unescaped::of(bytes);
-            found.extend(
-                spans(&unescaped.bytes)
-                    .into_iter()
-                    .map(|(start, end)| (unescaped.origin(start), unescaped.origin(end))),
-            );
-        }
+        let mut found = spans(finder, bytes, DEEPEST_ESCAPING);
         if found.is_empty() {
             return None;
         }
@@ -93,8 +82,25 @@ impl Scrubber {
     }
 }
 
-/// The secret as it is, as a form encodes its spaces, and inside base64 at each of three offsets.
-fn forms(secret: &Secret) -> Vec<String> {
+/// Where secrets start and end in `text`, under up to `layers` layers of escapes.
+fn spans(finder: &AhoCorasick, text: &[u8], layers: u32) -> Vec<(usize, usize)> {
+    let mut found: Vec<_> =
+        finder.find_overlapping_iter(text).map(|found| (found.start(), found.end())).collect();
+    let may_be_escaped = layers > 0 && text.iter().any(|byte| b"%\\&".contains(byte));
+    if let Some(inner) =
+        may_be_escaped.then(|| Unescaped::of(text)).filter(|inner| inner.bytes.len() < text.len())
+    {
+        found.extend(
+            spans(finder, &inner.bytes, layers - 1)
+                .into_iter()
+                .map(|(start, end)| (inner.origin(start), inner.origin(end))),
+        );
+    }
+    found
+}
+
+/// The secret as it is, as a form encodes its spaces, in UTF-16, and inside base64 at each of three offsets.
+fn forms(secret: &Secret) -> Vec<Vec<u8>> {
     let secret = secret.expose();
     let mut forms = vec![secret.to_owned(), secret.replace(' ', "+")];
     for offset in 0..3 {
@@ -107,7 +113,9 @@ fn forms(secret: &Secret) -> Vec<String> {
             forms.extend(own.filter(|own| own.len() >= SHORTEST_ENCODED).map(str::to_owned));
         }
     }
-    forms
+    let wide = [u16::to_le_bytes, u16::to_be_bytes]
+        .map(|bytes| secret.encode_utf16().flat_map(bytes).collect());
+    forms.into_iter().map(String::into_bytes).chain(wide).collect()
 }
 
 /// Text with the escapes of URLs, JSON and HTML undone.
@@ -182,6 +190,7 @@ mod tests {
         let echoes = [
             secret,
             "S3/CR+T &密码",
+            r"s3\\\/cr%252Bt &amp;amp;密码",
             "s3%2Fcr%2Bt+%26%E5%AF%86%E7%A0%81",
             "s3/cr%2bt%20%26密码",
             r"s3\/cr\u002Bt \u0026\u5bc6\u7801",
@@ -201,6 +210,8 @@ mod tests {
                 "{scrubbed}"
             );
         }
+        let wide: Vec<_> = secret.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        assert_eq!(scrubber.scrub(&wide).unwrap(), REDACTED.as_bytes());
         assert_eq!(scrubber.text("100% of a\\b & c;"), "100% of a\\b & c;");
     }
 }

@@ -49,9 +49,9 @@ pub struct SqlGrant {
 }
 
 impl SqlGrant {
-    pub fn url_holds_a_password(&self) -> bool {
-        let parsed = self.url.as_ref().and_then(|url| url.parse::<tokio_postgres::Config>().ok());
-        parsed.is_some_and(|config| config.get_password().is_some())
+    /// Refuses a `url` that holds a password, or that cannot be read and so may.
+    pub fn check_url(&self) -> Result<(), Fault> {
+        self.url.as_deref().map(postgres::parse_url).transpose().map(drop)
     }
 
     pub(super) fn password_sources(&self) -> impl Iterator<Item = SecretSource<'_>> {

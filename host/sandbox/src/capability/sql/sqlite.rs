@@ -165,10 +165,8 @@ fn run_one(
             to_sql(statement.parameters.get(position.wrapping_sub(1))),
         )?;
     }
-    let mut rows = Rows {
-        columns: prepared.column_names().into_iter().map(str::to_owned).collect(),
-        ..Rows::default()
-    };
+    let mut rows =
+        Rows { columns: prepared.column_names().map(str::to_owned).collect(), ..Rows::default() };
     let changes_before = connection.total_changes();
     let mut cursor = prepared.raw_query();
     // A statement that changes rows must run to its end, however many it returns.

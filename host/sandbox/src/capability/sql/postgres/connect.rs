@@ -56,19 +56,7 @@ impl Postgres {
         grant: &SqlGrant,
         site: &Site<'_>,
     ) -> Result<Self, Fault> {
-        let form = "write it as postgres://USER@HOST:PORT/DATABASE";
-        let parsed = url.parse::<Config>().map_err(|error| text::with_causes(&error));
-        let mut config = parsed
-            .map_err(|why| Fault::new(format!("the `url` is not PostgreSQL's: {why}"), form))?;
-        if grant.url_holds_a_password() {
-            return Err(Fault::new(
-                "the `url` holds a password",
-                "take it out, and give `password_env` or `password_file`",
-            ));
-        }
-        if config.get_user().is_none() || config.get_hosts().is_empty() {
-            return Err(Fault::new("the `url` lacks a user or a host", form));
-        }
+        let mut config = parse_url(url)?;
         if let Some(source) = grant.password_sources().next() {
             config.password(source.read("password_env", site.config)?.expose());
         }
@@ -205,6 +193,27 @@ impl Drop for Lease {
             }
         });
     }
+}
+
+pub(in crate::capability::sql) fn parse_url(url: &str) -> Result<Config, Fault> {
+    let form = "write it as postgres://USER@HOST:PORT/DATABASE";
+    // Here `require` verifies both the authority and the name.
+    let url = url
+        .replace("sslmode=verify-full", "sslmode=require")
+        .replace("sslmode=verify-ca", "sslmode=require");
+    let parsed = url.parse::<Config>().map_err(|error| text::with_causes(&error));
+    let config =
+        parsed.map_err(|why| Fault::new(format!("the `url` is not PostgreSQL's: {why}"), form))?;
+    if config.get_password().is_some() {
+        return Err(Fault::new(
+            "the `url` holds a password",
+            "take it out, and give `password_env` or `password_file`",
+        ));
+    }
+    if config.get_user().is_none() || config.get_hosts().is_empty() {
+        return Err(Fault::new("the `url` lacks a user or a host", form));
+    }
+    Ok(config)
 }
 
 fn is_local(host: &Host) -> bool {

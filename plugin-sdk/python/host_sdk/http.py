@@ -1,0 +1,75 @@
+"""HTTP requests to a granted server. The host adds the slot's secrets, and follows no redirect."""
+
+import json as _json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from ._host import ErrorKind, ToolError, host
+
+KINDS: dict[ErrorKind, tuple[int, ...]] = {
+    "invalid_input": (400, 422),
+    "denied": (401, 403),
+    "not_found": (404, 410),
+    "timeout": (408, 504),
+    "unavailable": (429, 502, 503),
+}
+
+
+@dataclass
+class Response:
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+    def text(self, encoding: str = "utf-8-sig") -> str:
+        """The body of a success. Any other status raises the kind of error that it means."""
+        if not 200 <= self.status < 300:
+            kinds: list[ErrorKind] = [kind for kind, statuses in KINDS.items() if self.status in statuses]
+            said = self.body[:500].decode(errors="replace").strip()
+            raise ToolError(kinds[0] if kinds else "failed", f"the server answered {self.status}: {said}")
+        return self.body.decode(encoding)
+
+    def json(self) -> Any:
+        return _json.loads(self.text())
+
+
+def escape(text: str) -> str:
+    """Makes any text safe to stand as one segment of a path."""
+    return quote(text, safe="")
+
+
+def request(
+    method: str,
+    slot: str,
+    path: str,
+    *,
+    query: Mapping[str, object] | None = None,
+    headers: Mapping[str, str] | None = None,
+    json: Any = None,
+    body: bytes = b"",
+) -> Response:
+    """`path` follows the slot's first address, unless it is a whole address itself."""
+    if not path.startswith(("http://", "https://")):
+        address = host().address(slot)
+        if address is None:
+            raise ToolError("denied", f"`http.{slot}` is not granted")
+        path = f"{address}/{path.removeprefix('/')}"
+    url = quote(path, safe="!$%&'()*+,/:;=?@[]~")
+    if query:
+        url += ("&" if "?" in url else "?") + urlencode(query, quote_via=quote)
+    sent = {name.lower(): value for name, value in (headers or {}).items()}
+    if json is not None:
+        body = _json.dumps(json).encode()
+        sent.setdefault("content-type", "application/json")
+    status, received, content = host().send(method.upper(), url, list(sent.items()), body)
+    return Response(status, dict(received), content)
+
+
+def get(slot: str, path: str, **options: Any) -> Response:
+    return request("GET", slot, path, **options)
+
+
+def post(slot: str, path: str, **options: Any) -> Response:
+    return request("POST", slot, path, **options)

@@ -82,15 +82,17 @@ export const log = (...parts) => console.error(...parts);
 
 /** @typedef {{ columns: string[], rows: any[][], truncated: boolean, changed: number }} Rows */
 
+/** @type {(slot: string, statements: [string, ...unknown[]][]) => Rows[]} */
+function transaction(slot, statements) {
+  const encoded = statements.map(([text, ...values]) => ({ text, parameters: JSON.stringify(values) }));
+  return JSON.parse(host().sql(slot, encoded));
+}
+
 /** Statements on a granted database. `$1`, `$2` and so on stand for parameters. */
 export const sql = {
   /** @type {(slot: string, statement: string, ...parameters: unknown[]) => Rows} */
-  query: (slot, statement, ...parameters) => sql.transaction(slot, [[statement, ...parameters]])[0],
-  /** @type {(slot: string, statements: [string, ...unknown[]][]) => Rows[]} */
-  transaction(slot, statements) {
-    const encoded = statements.map(([text, ...values]) => ({ text, parameters: JSON.stringify(values) }));
-    return JSON.parse(host().sql(slot, encoded));
-  },
+  query: (slot, statement, ...parameters) => transaction(slot, [[statement, ...parameters]])[0],
+  transaction,
 };
 
 /** A granted key-value store, with values as JSON. Each user has their own part of it. */

@@ -77,9 +77,15 @@ pub fn call<Arguments: DeserializeOwned, R: Reply>(
     run: fn(Arguments) -> R,
     arguments: &str,
 ) -> Result<Answer> {
+    let size_hint = arguments.len();
     let arguments = serde_json::from_str(arguments).map_err(Error::invalid_input)?;
     Ok(match run(arguments).into_found()? {
-        Found::Match(value) => Answer::Value(serde_json::to_string(&value)?),
+        Found::Match(value) => {
+            // Growing a buffer copies it, and each page touched must be reset after the call.
+            let mut json = Vec::with_capacity(size_hint);
+            serde_json::to_writer(&mut json, &value)?;
+            Answer::Value(String::from_utf8(json)?)
+        }
         Found::Nothing(message) => Answer::NoMatch(message),
     })
 }

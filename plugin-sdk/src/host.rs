@@ -31,3 +31,13 @@ pub fn choose<T>(granted: Vec<T>, slot_of: impl Fn(&T) -> &str, named: Option<&s
         granted.into_iter().find(|item| named.map_or(is_only, |named| named == slot_of(item)));
     chosen.ok_or_else(|| Error::invalid_input(format_args!("name one of: {slots}")))
 }
+
+/// Tells whoever waits how far the call has come.
+pub fn progress(done: f64, total: Option<f64>, message: Option<&str>) {
+    imports::progress::report(done, total, message);
+}
+
+/// Shows in `host call` and `host plugin test`, as does anything printed. No model sees it.
+pub fn log(message: impl std::fmt::Display) {
+    eprintln!("{message}");
+}

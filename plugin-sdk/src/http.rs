@@ -92,9 +92,7 @@ impl Request {
         let url = if ["http://", "https://"].iter().any(|scheme| self.path.starts_with(scheme)) {
             self.path
         } else {
-            let server = granted().into_iter().find(|server| server.slot == self.slot);
-            let address = server.and_then(|server| server.addresses.into_iter().next());
-            let address = address.ok_or_else(|| {
+            let address = imports::address(&self.slot).ok_or_else(|| {
                 Error::denied(format_args!("`http.{}` is not granted", self.slot))
             })?;
             let separator =

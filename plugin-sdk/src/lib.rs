@@ -31,20 +31,28 @@ mod dispatch;
 pub mod fs;
 mod host;
 pub mod http;
-mod imports;
 pub mod kv;
+#[cfg(target_arch = "wasm32")]
+mod real;
 mod schema;
 pub mod sql;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
 
 pub use answer::{Error, ErrorKind, Found, Result};
 pub use dispatch::idempotency_key;
-pub use host::{call, choose, settings};
+pub use host::{call, choose, log, progress, settings};
+
 /// Makes a function a tool: `#[tool(read)]`, `#[tool(idempotent)]` or `#[tool(once)]`.
 ///
 /// The doc comment is its description, and a doc comment on a parameter is that parameter's. The
 /// parameters' types give the input schema, and take `#[serde(…)]` and `#[schemars(…)]` as fields
 /// do. It returns a [`Result`] of the output, or of a [`Found`] where nothing may match.
 pub use host_sdk_macros::tool;
+#[cfg(target_arch = "wasm32")]
+use real as imports;
+#[cfg(not(target_arch = "wasm32"))]
+use testing::imports;
 pub use {schemars, serde, serde_json};
 
 /// The guest's side of the contract.

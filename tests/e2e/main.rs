@@ -2,6 +2,7 @@
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
 mod approval;
+mod authors;
 mod bundles;
 mod capabilities;
 mod commands;
@@ -11,6 +12,7 @@ mod doctor;
 mod files;
 mod http;
 mod loader;
+mod mcp;
 mod own_wit;
 mod packages;
 mod run;

@@ -161,3 +161,14 @@ fn the_old_version_stays_until_new_needs_are_granted_and_an_upgrade_can_be_undon
     site.host(["plugin", "undo", "vendor", "--yes"]).exits(0);
     assert_eq!(site.value("vendor_echo", json!({"text": "back"})), "back");
 }
+
+#[test]
+fn packing_again_keeps_the_signature_only_of_the_same_files() {
+    let site = signing_site();
+    signed(&site, "acme.key", "1.0.0", "echo", "");
+
+    pack(&site, "1.0.0", "echo", "");
+    site.shell("tar -tf p.tar | grep minisig").exits(0);
+    pack(&site, "1.0.1", "echo", "");
+    site.shell("tar -tf p.tar | grep minisig").exits(1);
+}

@@ -3,6 +3,7 @@
 
 mod commands;
 mod http;
+mod mcp;
 mod measure;
 mod sandbox;
 
@@ -13,6 +14,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("start", commands::start_up),
     ("search", commands::search_beside_grep),
     ("doctor", commands::doctor),
+    ("mcp", mcp::calls_beside_a_peer),
+    ("strain", mcp::under_strain),
+    ("guests", sandbox::other_languages_beside_bare_wasmtime),
     ("http", http::request_beside_a_native_one),
 ];
 

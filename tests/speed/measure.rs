@@ -54,8 +54,12 @@ pub(crate) fn peak_megabytes(command: &mut Command) -> f64 {
 }
 
 pub(crate) fn high_water_megabytes(process: u32) -> Option<f64> {
+    status_megabytes(process, "VmHWM:")
+}
+
+pub(crate) fn status_megabytes(process: u32, field: &str) -> Option<f64> {
     let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
-    let kilobytes: f64 = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    let kilobytes: f64 = status.split_once(field)?.1.split_whitespace().next()?.parse().ok()?;
     Some(kilobytes / 1000.0)
 }
 

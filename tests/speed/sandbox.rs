@@ -6,6 +6,7 @@ use host_core::{Digest, Json, Outcome};
 use host_sandbox::{Invocation, Limits, Sandbox, Verdict};
 use host_testkit::{component, target_dir};
 use serde_json::json;
+use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{
     Component, ComponentExportIndex, ComponentType, InstancePre, Lift, Linker, ResourceTable,
 };
@@ -14,6 +15,7 @@ use wasmtime::{
 };
 use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
 use crate::measure::{each, race, report, runtime};
 
@@ -21,14 +23,31 @@ pub(crate) fn call_beside_bare_wasmtime() {
     compare("Rust", &component("echo"), 1000);
 }
 
+pub(crate) fn other_languages_beside_bare_wasmtime() {
+    let python = "from host_sdk import tool\n@tool('read')\ndef echo(text: str) -> str:\n    'Echoes.'\n    return text\n";
+    let javascript = "import { t, tool } from './sdk/index.js';\n\
+        export const echo = tool({ description: 'Echoes.', effect: 'read', input: { text: t.string() }, output: t.string() }, ({ text }) => text);";
+    for (language, file, source) in
+        [("python", "plugin.py", python), ("js", "plugin.js", javascript)]
+    {
+        let site = host_testkit::Site::empty(crate::HOST).with_toolchains();
+        site.host(["plugin", "new", "echo", "--lang", language]).exits(0);
+        site.write(&format!("echo/{file}"), source);
+        site.host(["plugin", "build", "echo"]).exits(0);
+        compare(language, &std::fs::read(site.path("echo/echo.wasm")).unwrap(), 30);
+    }
+}
+
 /// `bytes` is a plugin with a tool `echo`.
-pub(crate) fn compare(language: &str, bytes: &[u8], calls_in_a_round: u32) {
+fn compare(language: &str, bytes: &[u8], calls_in_a_round: u32) {
     let runtime = runtime();
     let program = Sandbox::new(&target_dir().join("tmp/cache"))
         .unwrap()
         .load(bytes, Digest::of(bytes))
         .unwrap();
-    let bare = [Reset::DirtyPages, Reset::Copy, Reset::Unmap].map(|reset| Bare::new(bytes, reset));
+    let mut compiled = None;
+    let bare = [Reset::DirtyPages, Reset::Copy, Reset::Unmap]
+        .map(|reset| Bare::new(bytes, &mut compiled, reset));
     for size in [5, 100_000] {
         let arguments = Json::from(json!({"text": "x".repeat(size)}));
         let call = async || {
@@ -76,6 +95,27 @@ impl WasiView for Wasi {
     }
 }
 
+impl WasiHttpView for Wasi {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        unreachable!("an echo sends nothing")
+    }
+}
+
+/// Python and JavaScript import the whole contract, though an echo calls none of it.
+fn link_the_contract_to_traps(linker: &mut Linker<Wasi>, component: &Component) {
+    let (engine, types) = (component.engine(), component.component_type());
+    for (name, import) in types.imports(engine).filter(|(name, _)| name.starts_with("agent-host:"))
+    {
+        let ComponentItem::ComponentInstance(interface) = import.ty else { continue };
+        let mut linked = linker.instance(name).unwrap();
+        for (function, export) in interface.exports(engine) {
+            if let ComponentItem::ComponentFunc(_) = export.ty {
+                linked.func_new(function, |_, _, _, _| wasmtime::bail!("not linked")).unwrap();
+            }
+        }
+    }
+}
+
 #[derive(ComponentType, Lift)]
 #[component(variant)]
 enum Answer {
@@ -113,9 +153,10 @@ enum ErrorKind {
 }
 
 impl Bare {
-    fn new(bytes: &[u8], reset: Reset) -> Self {
+    #[expect(unsafe_code, reason = "loading compiled code")]
+    fn new(bytes: &[u8], compiled: &mut Option<Vec<u8>>, reset: Reset) -> Self {
         let mut pool = PoolingAllocationConfig::new();
-        pool.table_keep_resident(64 << 10);
+        pool.table_keep_resident(64 << 10).table_elements(100_000);
         match reset {
             Reset::DirtyPages => {
                 pool.linear_memory_keep_resident(64 << 20).pagemap_scan(Enabled::Auto)
@@ -128,9 +169,13 @@ impl Bare {
             .epoch_interruption(true)
             .allocation_strategy(InstanceAllocationStrategy::Pooling(pool));
         let engine = Engine::new(&config).unwrap();
-        let component = Component::from_binary(&engine, bytes).unwrap();
+        let compiled = compiled.get_or_insert_with(|| engine.precompile_component(bytes).unwrap());
+        // SAFETY: this process has just compiled it.
+        let component = unsafe { Component::deserialize(&engine, compiled) }.unwrap();
         let mut linker = Linker::new(&engine);
         wasmtime_wasi::p2::add_to_linker_sync(&mut linker).unwrap();
+        wasmtime_wasi_http::p2::add_only_http_to_linker_sync(&mut linker).unwrap();
+        link_the_contract_to_traps(&mut linker, &component);
         let tools = component.get_export_index(None, "agent-host:plugin/tools@1.0.0");
         Self {
             call: component.get_export_index(tools.as_ref(), "call").unwrap(),

@@ -33,6 +33,8 @@ pub struct Loader {
     pub signing: SigningPolicy,
     /// A manifest to load in place of the installed plugin of that name.
     pub staged: Option<(PluginName, PathBuf)>,
+    /// Whether that one is its author's own, and needs no pin.
+    pub is_staged_trusted: bool,
     pub protected: Protected,
     pub workspace: Option<Workspace>,
     pub purpose: Purpose,
@@ -55,7 +57,7 @@ impl Loader {
         let (mut found, mut faults) = scan(&self.plugin_dir);
         found.extend(
             self.staged
-                .take()
+                .clone()
                 .map(|(name, manifest)| (name.to_string(), Origin::Manifest(manifest))),
         );
         if !self.config.sets(&["plugin_dir"]) && disk::other_case(&self.plugin_dir).is_none() {
@@ -167,7 +169,10 @@ impl Loader {
         }
 
         let package = declared.verify()?;
-        let distrust = if is_built_in { None } else { self.distrust(entry, &package, lock)? };
+        let is_authors = self.is_staged_trusted
+            && self.staged.as_ref().is_some_and(|(name, _)| *name == package.manifest.name);
+        let distrust =
+            if is_built_in || is_authors { None } else { self.distrust(entry, &package, lock)? };
         let is_trusted = distrust.is_none();
         let unready = distrust
             .map(Standing::Untrusted)
@@ -245,7 +250,7 @@ impl Loader {
             unloadable(package, &LoadError::Describe(format!("its settings schema is {error}")))
         })?;
         entry.left_out = description.left_out;
-        entry.tools = tools::check(package, description.tools)?;
+        entry.tools = tools::check(package, description.tools, &entry.left_out)?;
         if let Err(problem) = entry.capabilities.check_settings(schema.as_ref()) {
             let name = &entry.name;
             let fault = Fault::new(

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use host_core::{Effect, Fault, Faults, Schema, ToolName, ToolSpec, text};
-use host_sandbox::ExportedTool;
+use host_sandbox::{ExportedTool, LeftOut};
 
 use crate::Package;
 use crate::manifest::ToolNotes;
@@ -22,6 +22,7 @@ pub struct CheckedTool {
 pub(crate) fn check(
     package: &Package,
     exported: Vec<ExportedTool>,
+    left_out: &[LeftOut],
 ) -> Result<Vec<CheckedTool>, Faults> {
     let mut faults = Faults::default();
     let mut notes: BTreeMap<_, _> = package
@@ -42,7 +43,10 @@ pub(crate) fn check(
                 .push(authors_fault(package, format!("two tools are named `{}`", twin.spec.name)));
         }
     }
-    for (name, _) in notes.into_values() {
+    for (name, _) in notes
+        .into_values()
+        .filter(|(name, _)| !left_out.iter().any(|left_out| left_out.function == **name))
+    {
         let advice = text::suggest(name, functions.iter().map(|function| &**function));
         let fault = Fault::new(format!("the component has no tool `{name}`"), advice);
         faults.push(fault.at(package.source.place(&["tools", name])));

@@ -67,7 +67,9 @@ pub(crate) enum Command {
     },
     /// Show a session's timeline
     Trace { id: SessionId },
-    /// Manage plugins
+    /// Serve the tools to an MCP client, on standard input and output
+    Mcp(Tools),
+    /// Write and manage plugins
     #[command(subcommand)]
     Plugin(Plugin),
     /// Carry a set-up across an air gap
@@ -118,6 +120,9 @@ pub(crate) struct Call {
     /// One JSON object, or - to read it from standard input
     #[arg(default_value = "{}", value_name = "JSON")]
     pub(crate) arguments: String,
+    /// Build the plugin in this folder and call that, under the grants in its dev.toml
+    #[arg(long, value_name = "DIR")]
+    pub(crate) plugin: Option<PathBuf>,
     #[command(flatten)]
     pub(crate) mount: Mount,
 }
@@ -157,12 +162,32 @@ pub(crate) enum Settlement {
 
 #[derive(Subcommand)]
 pub(crate) enum Plugin {
+    /// Write a new plugin, with a working tool and its tests
+    New {
+        /// Its name, which is also its folder's
+        name: PathBuf,
+        #[arg(long, default_value = "rust", ignore_case = true)]
+        lang: Lang,
+    },
+    /// Build a plugin, and fill in its manifest
+    Build {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
+    /// Build a plugin, run its cases in the sandbox, and check it against the contract
+    Test {
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
     /// Show what plugins can reach, and pin them; alone, trust this folder's host.toml
     Trust(Trust),
     /// Install or upgrade a plugin, and trust it
     Add {
-        /// A package file, or a plugin's folder or manifest
+        /// A package file, a plugin's folder or manifest, or a bare .wasm to draft a manifest for
         source: PathBuf,
+        /// The component's WIT, whose doc comments become its tools' descriptions
+        #[arg(long, value_name = "DIR")]
+        wit: Option<PathBuf>,
         #[command(flatten)]
         consent: Consent,
     },
@@ -197,6 +222,15 @@ pub(crate) enum Plugin {
         #[arg(long, value_name = "FILE")]
         key: PathBuf,
     },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Lang {
+    Rust,
+    #[value(alias = "py")]
+    Python,
+    #[value(alias = "javascript")]
+    Js,
 }
 
 #[derive(Subcommand)]

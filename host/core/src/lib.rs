@@ -34,7 +34,7 @@ pub use model::{
 };
 pub use names::{NameError, PluginName, SessionId, SlotName, ToolName, UserName};
 pub use path::EventPath;
-pub use recorder::{Observer, Recorder, SessionState, Unobserved};
+pub use recorder::{Observer, Progress, Recorder, SessionState, Unobserved};
 pub use schema::{Schema, SchemaError};
 pub use secret::{REDACTED, Secret};
 pub use source::{Parsed, Source};

@@ -49,6 +49,10 @@ impl Schema {
 
     /// Like [`Self::check`], for a value that is still text.
     pub fn check_json(&self, json: &Json) -> Result<(), String> {
+        // A long text need not be read to know that it is one.
+        if json.as_str().starts_with('"') && self.0.text.as_str() == r#"{"type":"string"}"# {
+            return Ok(());
+        }
         self.check(&json.parse().map_err(|error| error.to_string())?)
     }
 }

@@ -17,8 +17,8 @@ use crate::{Config, Error, Selection};
 pub struct Harness {
     pub(crate) config: Config,
     pub(crate) user: UserName,
-    sandbox: OnceCell<Sandbox>,
-    store: OnceCell<Arc<dyn Store>>,
+    sandbox: Arc<OnceCell<Sandbox>>,
+    store: Arc<OnceCell<Arc<dyn Store>>>,
     pub(crate) agents: Mutex<HashMap<AgentKey, Arc<Agent>>>,
 }
 
@@ -29,6 +29,25 @@ impl Harness {
     pub fn new(config: Config) -> Self {
         let (sandbox, store, agents) = Default::default();
         Self { config, user: UserName::local(), sandbox, store, agents }
+    }
+
+    /// The same set-up as its files have it now, on the same sandbox and store.
+    pub fn reread(&self) -> Result<Self, Faults> {
+        let Some(path) = self.config.path() else {
+            return Ok(self.with_config(self.config.clone()));
+        };
+        let config = Config::find(Some(path), self.config.user_dirs.clone())?.accept()?;
+        if config.state_dir() != self.config.state_dir() {
+            let fault =
+                Fault::new("`state_dir` has changed while the host runs", "start the host again");
+            return Err(fault.at(config.source.place(&["state_dir"])).into());
+        }
+        Ok(self.with_config(config))
+    }
+
+    pub(crate) fn with_config(&self, config: Config) -> Self {
+        let (sandbox, store) = (Arc::clone(&self.sandbox), Arc::clone(&self.store));
+        Self { config, user: self.user.clone(), sandbox, store, agents: Mutex::default() }
     }
 
     pub fn config(&self) -> &Config {
@@ -94,7 +113,8 @@ impl Harness {
             cache_dir: self.config.user_dirs.cache.clone(),
             network: self.config.settings.network.clone(),
             signing: self.config.signing_policy(),
-            staged: None,
+            staged: self.config.in_development.clone(),
+            is_staged_trusted: self.config.in_development.is_some(),
             sandbox: self.sandbox().await?.clone(),
             config: Arc::clone(&self.config.source),
             plugin_dir: self.config.plugin_dir(),

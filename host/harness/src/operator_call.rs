@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use crate::gate::{self, Approval, Gate, Terms};
 use crate::{AgentSettings, Error, Harness, Selection, Watch};
 use host_catalog::{Purpose, Tool};
-use host_core::{Faults, ToolSpec};
+use host_core::{Decision, Execution, Faults, Question, ToolSpec};
 
 /// The call's own timeout ends it long before this.
 const NO_DEADLINE: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
@@ -72,14 +72,16 @@ impl Harness {
         };
         let (toolbox, store) = tokio::join!(self.toolbox(&only, workspace), self.store());
         store?;
-        self.call_in(&toolbox?, name, arguments, watch).await
+        self.call_in(&toolbox?, name, arguments, None, watch).await
     }
 
+    /// Asks nobody. A caller that has asked the user gives what was `approved`, for the journal.
     pub async fn call_in(
         &self,
         toolbox: &Toolbox,
         name: &ToolName,
         arguments: &Json,
+        approved: Option<Execution>,
         watch: Watch,
     ) -> Result<CallReport, Error> {
         let store = Arc::clone(self.store().await?);
@@ -91,9 +93,15 @@ impl Harness {
         };
         if tool.spec.effect != Effect::Read {
             let gate = Gate::new(vec![tool.clone()], Approval::OwnAct, store);
-            return self
-                .journalled_call(&gate, name, arguments, toolbox.workspace.clone(), watch)
-                .await;
+            return Box::pin(self.journalled_call(
+                &gate,
+                name,
+                arguments,
+                toolbox.workspace.clone(),
+                approved,
+                watch,
+            ))
+            .await;
         }
         let terms = Terms {
             store,
@@ -115,6 +123,7 @@ impl Harness {
         name: &ToolName,
         arguments: &Json,
         workspace: Option<Workspace>,
+        approved: Option<Execution>,
         watch: Watch,
     ) -> Result<CallReport, Error> {
         let recorder = self.claim(SessionId::random(), &watch).await?;
@@ -128,6 +137,12 @@ impl Harness {
             cancel: watch.cancel,
             ceiling: Effect::Once,
         };
+        if let Some(execution) = approved {
+            context.record(EventKind::Asked(Question::Approval { execution })).await?;
+            context
+                .record(EventKind::Decided { by: self.user.clone(), decision: Decision::Approved })
+                .await?;
+        }
         let outcome = match gate.call(name, arguments, &context).await? {
             Called::Finished(outcome) => outcome,
             Called::Waiting | Called::Cancelled => {

@@ -1,1 +1,8 @@
+//! Serves the host's tools over the Model Context Protocol, through the same gate as every other call.
 
+mod approval;
+mod server;
+mod transport;
+mod wire;
+
+pub use server::serve_stdio;

@@ -31,11 +31,16 @@ pub struct Upgrade {
 }
 
 impl Proposal {
-    /// Stages a package, a folder or a manifest.
-    pub async fn new(harness: &Harness, source: &Path) -> Result<Self, Error> {
+    /// Stages a package, a folder, a manifest or a bare component, with descriptions from any `wit`.
+    pub async fn new(harness: &Harness, source: &Path, wit: Option<&Path>) -> Result<Self, Error> {
         let config = harness.config();
-        let archive = packing::read(source).map_err(Error::Plugin)?;
-        let name = packing::manifest(&archive, source).map_err(Error::Plugin)?.name;
+        let mut archive = packing::read(source).map_err(Error::Plugin)?;
+        let Manifest { name, sha256, .. } =
+            packing::manifest(&archive, source).map_err(Error::Plugin)?;
+        if let (Some(manifest), Some(_)) = (archive.files.get_mut(MANIFEST_FILE), wit) {
+            *manifest =
+                crate::drafting::fill_in(&Source::decode(source, manifest)?, sha256, wit)?.into();
+        }
         if host_catalog::is_built_in(name.as_str()) {
             return Err(Fault::new(
                 format!("`{name}` is the name of a built-in plugin"),
@@ -73,7 +78,7 @@ impl Proposal {
             let fix = format!("to take it out altogether, run `host plugin remove {name}`");
             return Err(Fault::new(format!("`{name}` has no earlier version here"), fix).into());
         }
-        Self::new(harness, &folder.join(newest.to_string())).await
+        Self::new(harness, &folder.join(newest.to_string()), None).await
     }
 
     /// A version that works stays until the new one would.

@@ -3,6 +3,7 @@
 
 pub mod bundle;
 pub mod doctor;
+pub mod drafting;
 pub mod init;
 pub mod install;
 pub mod packing;

@@ -7,11 +7,14 @@ use host_catalog::signature::SecretKey;
 use host_catalog::{MANIFEST_FILE, Package};
 use host_core::{Fault, Faults, Source};
 
-/// Reads a plugin's folder, its manifest or its package, as the files of a package.
+/// Reads a plugin's folder, its manifest, its package or a bare component, as the files of a package.
 pub fn read(source: &Path) -> Result<Archive, Faults> {
     let manifest = match source.extension() {
         _ if source.is_dir() => source.join(MANIFEST_FILE),
         Some(extension) if extension.eq_ignore_ascii_case("toml") => source.to_owned(),
+        Some(extension) if extension.eq_ignore_ascii_case("wasm") => {
+            return Ok(crate::drafting::draft(source)?);
+        }
         _ => return Ok(Archive::read("the package", source)?),
     };
     let package = Package::read(&manifest)?;
@@ -36,10 +39,14 @@ pub(crate) fn manifest(archive: &Archive, source: &Path) -> Result<host_catalog:
 
 /// Writes a package, by default `NAME-VERSION.tar` in the working directory.
 pub fn pack(source: &Path, output: Option<PathBuf>) -> Result<PathBuf, Faults> {
-    let archive = Archive { signature: None, ..read(source)? };
+    let mut archive = read(source)?;
     let manifest = manifest(&archive, source)?;
     let output =
         output.unwrap_or_else(|| format!("{}-{}.tar", manifest.name, manifest.version).into());
+    // A signature covers the files alone, so it outlives packing the same ones again.
+    let packed = Archive::read("the package", &output).ok();
+    archive.signature =
+        packed.filter(|packed| packed.files == archive.files).and_then(|packed| packed.signature);
     archive.write(&output)?;
     Ok(output)
 }

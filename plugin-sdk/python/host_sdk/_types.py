@@ -25,7 +25,8 @@ PLAIN: dict[Any, Schema] = {
 def schema(hint: Any) -> Schema:
     origin, arguments = get_origin(hint) or hint, get_args(hint)
     if origin is Annotated:
-        return schema(arguments[0]) | {"description": note for note in arguments[1:] if isinstance(note, str)}
+        notes = " ".join(note for note in arguments[1:] if isinstance(note, str))
+        return schema(arguments[0]) | ({"description": notes} if notes else {})
     if origin in (Union, types.UnionType):
         return {"anyOf": [schema(option) for option in arguments]}
     if origin is Literal:

@@ -2,6 +2,7 @@
 //! real components, and a mock model that is spoken to over real HTTP.
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
+mod mcp;
 mod model;
 mod postgres;
 mod process;
@@ -14,6 +15,7 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use mcp::McpClient;
 pub use model::{MockModel, Reply};
 pub use postgres::Postgres;
 pub use process::{Output, Running, Terminal};
@@ -27,6 +29,11 @@ pub fn repository() -> PathBuf {
 
 pub fn target_dir() -> PathBuf {
     repository().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into()))
+}
+
+/// A program that `scripts/install-test-tools` has put in its Python environment.
+pub fn tool_path(name: &str) -> PathBuf {
+    target_dir().join("python/bin").join(name)
 }
 
 /// A first-party or fixture plugin, built from today's sources.

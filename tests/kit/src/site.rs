@@ -45,6 +45,38 @@ impl Site {
         self
     }
 
+    /// Lets builds find this machine's compilers, package mirrors and caches, and the binary as `host`.
+    pub fn with_toolchains(mut self) -> Self {
+        let home = std::env::home_dir().unwrap();
+        let caches = [
+            ("CARGO_HOME", ".cargo"),
+            ("RUSTUP_HOME", ".rustup"),
+            ("npm_config_cache", ".npm"),
+            ("npm_config_userconfig", ".npmrc"),
+            ("PIP_CACHE_DIR", ".cache/pip"),
+        ];
+        self.variables.extend(caches.map(|(name, folder)| (name.to_owned(), home.join(folder))));
+        let is_inherited = |name: &str| {
+            ["CARGO_HOME", "RUSTUP_", "PIP_", "PYENV_", "NPM_", "NODE_", "SSL_"]
+                .iter()
+                .any(|start| name.to_uppercase().starts_with(start))
+                || name.ends_with("_BUNDLE")
+                || name.ends_with("_CAINFO")
+                || name.to_uppercase().ends_with("_PROXY")
+        };
+        self.variables.extend(
+            std::env::vars()
+                .filter(|(name, _)| is_inherited(name))
+                .map(|(name, value)| (name, value.into())),
+        );
+        let first = [self.binary.parent().unwrap().to_owned(), crate::tool_path("")];
+        let path = std::env::join_paths(
+            first.into_iter().chain(std::env::split_paths(&std::env::var_os("PATH").unwrap())),
+        );
+        self.with_variable("PATH", path.unwrap())
+            .with_variable("CARGO_TARGET_DIR", target_dir().join("tmp/plugins"))
+    }
+
     /// A path from the working directory.
     pub fn path(&self, relative: impl AsRef<Path>) -> PathBuf {
         host_core::disk::resolve(&self.root.path().join("work")).join(relative)

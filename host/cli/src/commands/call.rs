@@ -1,9 +1,9 @@
-//! Tools with no model: `tools` and `call`.
+//! Tools with no model: `tools`, `call` and `mcp`.
 
 use std::sync::Arc;
 
 use host_core::{EventPath, Fault, Json, Observer, Outcome};
-use host_harness::{Error, Harness, Watch};
+use host_harness::{Error, Harness, Reloading, Watch};
 use serde_json::Value;
 
 use crate::arguments::{Call, Global, Tools};
@@ -58,6 +58,23 @@ pub(super) async fn call(harness: &Harness, global: &Global, call: Call) -> Resu
         Outcome::Error(error) => terminal::say(format_args!("error: {}: {error}", call.tool)),
     }
     Ok(if matches!(report.outcome, Outcome::Error(_)) { Exit::Failed } else { Exit::Done })
+}
+
+pub(super) async fn mcp(harness: &Harness, arguments: Tools) -> Result<Exit, Error> {
+    let host =
+        Reloading::start(harness, arguments.agent, arguments.mount.workspace(harness)?).await?;
+    let interrupt = Interrupt::listen();
+    let served = host_mcp::serve_stdio(host, interrupt.token.clone(), |faults| {
+        views::faults("warning", faults)
+    })
+    .await;
+    Ok(served.map_or_else(
+        |why| {
+            terminal::say(format_args!("error: cannot serve MCP: {why}"));
+            Exit::Failed
+        },
+        |()| Exit::Done,
+    ))
 }
 
 struct ShowPrinted;

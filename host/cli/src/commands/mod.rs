@@ -1,5 +1,6 @@
 //! One module for each command, or family of commands.
 
+mod author;
 mod bundle;
 mod call;
 mod doctor;
@@ -28,9 +29,17 @@ pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result
         Command::Tools(tools) => {
             global.with(async |harness| call::tools(harness, global, tools).await).await
         }
-        Command::Call(call) => {
-            global.with(async |harness| call::call(harness, global, call).await).await
+        Command::Call(mut call) => {
+            let config = match call.plugin.as_deref().map(author::built).transpose()? {
+                Some(project) => {
+                    call.tool = project.tool(&call.tool);
+                    project.config(UserDirs::find()?)?
+                }
+                None => global.find_config()?.accept()?,
+            };
+            with_harness(config, async |harness| call::call(harness, global, call).await).await
         }
+        Command::Mcp(tools) => global.with(async |harness| call::mcp(harness, tools).await).await,
         Command::Run(run) => {
             global.with(async |harness| run::run(harness, global, run).await).await
         }
@@ -65,15 +74,22 @@ impl Global {
         Config::find(self.config.as_deref(), UserDirs::find()?)
     }
 
-    /// Runs a command against the config's harness, and closes that whatever comes of it.
     async fn with(
         &self,
         command: impl AsyncFnOnce(&Harness) -> Result<Exit, Error>,
     ) -> Result<Exit, Error> {
-        let harness = Harness::new(self.find_config()?.accept()?);
-        let (exit, closed) = (command(&harness).await, harness.close().await);
-        exit.and_then(|exit| Ok(closed.map(|()| exit)?))
+        with_harness(self.find_config()?.accept()?, command).await
     }
+}
+
+/// Runs a command against the config's harness, and closes that whatever comes of it.
+async fn with_harness(
+    config: Config,
+    command: impl AsyncFnOnce(&Harness) -> Result<Exit, Error>,
+) -> Result<Exit, Error> {
+    let harness = Harness::new(config);
+    let (exit, closed) = (command(&harness).await, harness.close().await);
+    exit.and_then(|exit| Ok(closed.map(|()| exit)?))
 }
 
 impl Mount {

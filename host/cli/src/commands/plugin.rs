@@ -1,4 +1,4 @@
-//! `host plugin`, apart from `trust`.
+//! `host plugin`, apart from `trust` and the authors' commands.
 
 use std::path::{Path, PathBuf};
 
@@ -10,7 +10,7 @@ use host_ops::install::{self, Proposal};
 use host_ops::{PluginReport, packing};
 use serde_json::json;
 
-use super::trust;
+use super::{author, trust};
 use crate::arguments::{Consent, Global, Plugin};
 use crate::exit::Exit;
 use crate::{terminal, views};
@@ -19,10 +19,19 @@ pub(super) async fn dispatch(global: &Global, command: Plugin) -> Result<Exit, E
     match command {
         Plugin::Trust(arguments) => trust::trust(global, arguments).await,
         Plugin::List => global.with(async |harness| list(harness, global).await).await,
-        Plugin::Add { source, consent } => {
+        Plugin::New { name, lang } => author::new(global, &name, lang),
+        Plugin::Build { dir } => author::build(global, &dir),
+        Plugin::Test { dir } => author::test(global, &dir).await,
+        Plugin::Add { source, wit, consent } => {
             global
                 .with(async |harness| {
-                    add(harness, global, Proposal::new(harness, &source).await?, consent).await
+                    add(
+                        harness,
+                        global,
+                        Proposal::new(harness, &source, wit.as_deref()).await?,
+                        consent,
+                    )
+                    .await
                 })
                 .await
         }

@@ -70,7 +70,8 @@ async fn chat(harness: &Harness, global: &Global, mut run: Run) -> Result<Exit, 
         if input.is_empty() {
             continue;
         }
-        let run = Run { input, ..run.clone() };
+        // A chat can outlast a change of plugins or grants.
+        let (run, harness) = (Run { input, ..run.clone() }, &harness.reread()?);
         if follow(harness, global, async |watch| harness.run(run, watch).await).await?.status
             == Status::Waiting
         {
@@ -102,7 +103,10 @@ async fn follow(
         let Some(decision) = ask(wait)? else {
             break;
         };
-        report = harness.decide(&report.session, Some(wait.id), decision, watch.clone()).await?;
+        report = harness
+            .reread()?
+            .decide(&report.session, Some(wait.id), decision, watch.clone())
+            .await?;
     }
     live.finish(&report);
     Ok(report)

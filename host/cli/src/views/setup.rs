@@ -154,6 +154,28 @@ pub(crate) fn proposal(proposal: &Proposal, config: &Path) -> String {
     lines.join("\n")
 }
 
+pub(crate) fn checked(checked: &[host_author::Checked]) -> String {
+    let mut lines = Vec::new();
+    for host_author::Checked { name, problems, printed } in checked {
+        lines.push(format!("{}  {name}", if problems.is_empty() { "ok    " } else { "FAILED" }));
+        lines.extend(
+            problems
+                .iter()
+                .flat_map(|problem| problem.lines())
+                .map(|line| format!("        {line}")),
+        );
+        lines.extend(
+            printed
+                .lines()
+                .take(50)
+                .map(|line| format!("        printed: {}", text::clip(line, 500))),
+        );
+    }
+    let failed = checked.iter().filter(|checked| !checked.problems.is_empty()).count();
+    lines.push(format!("{} passed, {failed} failed", checked.len() - failed));
+    lines.join("\n")
+}
+
 pub(crate) fn bundle(index: &Index) -> String {
     let section = |heading: &str, items: &[String]| {
         let items: String = items.iter().map(|item| format!("\n  {}", one_line(item))).collect();

@@ -27,6 +27,8 @@ pub struct Config {
     pub user_dirs: UserDirs,
     /// False where there is no file, and every setting has its default.
     pub exists: bool,
+    /// An author's own plugin and its manifest, which runs with no pin. No file can set this.
+    pub in_development: Option<(host_core::PluginName, PathBuf)>,
 }
 
 /// A config, and whether it may be obeyed.
@@ -75,7 +77,13 @@ impl Config {
             return Self::read(&own, user_dirs);
         }
         let source = Arc::new(Source::new(own, ""));
-        let config = Self { source, settings: Settings::default(), user_dirs, exists: false };
+        let config = Self {
+            source,
+            settings: Settings::default(),
+            user_dirs,
+            exists: false,
+            in_development: None,
+        };
         Ok(Found { config, faults: Faults::default(), is_strangers: false })
     }
 
@@ -92,6 +100,7 @@ impl Config {
             source: Arc::new(source),
             user_dirs,
             exists: true,
+            in_development: None,
         })
     }
 
@@ -108,7 +117,13 @@ impl Config {
         let Some(settings) = parsed.value else {
             return Err(parsed.faults);
         };
-        let config = Self { source: Arc::new(source), settings, user_dirs, exists: true };
+        let config = Self {
+            source: Arc::new(source),
+            settings,
+            user_dirs,
+            exists: true,
+            in_development: None,
+        };
         Ok(Found { config, faults: parsed.faults, is_strangers: false })
     }
 
@@ -131,6 +146,13 @@ impl Config {
     pub fn state_dir(&self) -> PathBuf {
         let configured = self.settings.state_dir.as_ref().map(|path| self.source.resolve(path));
         configured.unwrap_or_else(|| self.user_dirs.state.clone())
+    }
+
+    pub(crate) fn secret_files(&self) -> impl Iterator<Item = PathBuf> {
+        self.settings.secret_sources().filter_map(|source| match source {
+            SecretSource::File(path) => Some(self.source.resolve(path)),
+            SecretSource::Variable(_) => None,
+        })
     }
 
     /// Every path through which a tool could change a grant, or read what is not its own.

@@ -117,6 +117,14 @@ impl Services for Outer {
         &*self.terms.store
     }
 
+    fn progress(&self, progress: host_core::Progress) {
+        self.terms.observer.progress(&self.terms.path, &progress);
+    }
+
+    fn overreached(&self, refusal: &str) {
+        self.terms.observer.overreached(&self.terms.path, refusal);
+    }
+
     /// The outer call's approval covers this one. It never waits, and is never retried alone.
     async fn call(&self, name: ToolName, arguments: Json) -> Outcome {
         let tool = match admit(&self.tool.plugin.callees, &name, &arguments, self.tool.spec.effect)

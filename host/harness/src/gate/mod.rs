@@ -86,9 +86,7 @@ impl Gate {
 
     fn needs_approval(&self, tool: &Tool) -> bool {
         match &self.approval {
-            Approval::Unless(listed) => {
-                tool.spec.effect != Effect::Read && !listed.contains(&tool.spec.name)
-            }
+            Approval::Unless(listed) => needs_approval(tool, listed),
             Approval::OwnAct => false,
         }
     }
@@ -170,7 +168,7 @@ pub(crate) fn admit<'a>(
     fits.map(|()| tool).map_err(|problem| ToolError::new(ErrorKind::InvalidInput, problem))
 }
 
-fn execution(tool: &Tool, arguments: &Json) -> Execution {
+pub(crate) fn execution(tool: &Tool, arguments: &Json) -> Execution {
     Execution {
         tool: tool.spec.name.clone(),
         arguments: arguments.clone(),
@@ -178,6 +176,10 @@ fn execution(tool: &Tool, arguments: &Json) -> Execution {
         pin: tool.plugin.pin,
         grants: tool.plugin.reach.clone(),
     }
+}
+
+pub(crate) fn needs_approval(tool: &Tool, auto_approve: &Selection) -> bool {
+    tool.spec.effect != Effect::Read && !auto_approve.contains(&tool.spec.name)
 }
 
 async fn ask(question: Question, context: &Context) -> Result<Called, StoreError> {

@@ -4,8 +4,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_trait::async_trait;
 use host_core::{
-    Access, ErrorKind, Json, KeyValue, Outbound, Outcome, SlotName, ToolError, ToolName, UserName,
-    text,
+    Access, ErrorKind, Json, KeyValue, Outbound, Outcome, Progress, SlotName, ToolError, ToolName,
+    UserName, text,
 };
 use wasmtime_wasi::WasiCtxBuilder;
 
@@ -22,6 +22,11 @@ pub trait Services: Send + Sync {
     fn user(&self) -> &UserName;
 
     fn key_value(&self) -> &dyn KeyValue;
+
+    fn progress(&self, progress: Progress);
+
+    /// A `read` tool has tried to change something, and was refused in these words.
+    fn overreached(&self, refusal: &str);
 
     /// Calls another plugin's tool, through the gate.
     async fn call(&self, tool: ToolName, arguments: Json) -> Outcome;
@@ -52,6 +57,9 @@ impl Prepared {
     /// What the guest could not be told in words, if anything, and the requests that it made.
     pub(crate) fn finish(self) -> (Option<ToolError>, Vec<Outbound>) {
         let mut logged = self.log.lock();
+        if let Some((services, refusal)) = self.services.as_ref().zip(logged.overreach.take()) {
+            services.overreached(&refusal);
+        }
         let mut requests = std::mem::take(&mut logged.requests);
         if let more @ 1.. = logged.count.saturating_sub(MOST_LOGGED) {
             requests.push(Outbound {
@@ -95,13 +103,27 @@ impl Prepared {
         let plugin = &self.capabilities.plugin;
         match (granted, self.ceiling) {
             (Access::Write, Access::Write) => Ok(()),
-            (Access::Write, Access::Read) => Err(self.capabilities.denied(tried, READ_TOOL)),
+            (Access::Write, Access::Read) => Err(self.capabilities.denied(tried, READ_TOOL))
+                .inspect_err(|error| self.log.refused(error)),
             (Access::Read, _) => {
                 let why = format!(
                     "that takes `access = \"write\"` on `{kind}.{name}` in its needs and in [grants.{plugin}]"
                 );
                 Err(self.capabilities.denied(tried, &why))
             }
+        }
+    }
+}
+
+impl crate::bindings::imports::progress::Host for crate::instance::State {
+    async fn report(&mut self, done: f64, total: Option<f64>, message: Option<String>) {
+        if let Some(services) = self.granted.services.as_ref().filter(|_| done.is_finite()) {
+            let message = message.map(|message| text::clip(&message, 200).into_owned());
+            services.progress(Progress {
+                done,
+                total: total.filter(|total| total.is_finite()),
+                message,
+            });
         }
     }
 }
@@ -125,6 +147,7 @@ pub(super) struct Log(Arc<Mutex<Logged>>);
 #[derive(Default)]
 struct Logged {
     untold: Option<ToolError>,
+    overreach: Option<String>,
     requests: Vec<Outbound>,
     count: usize,
     /// Of HTTP bodies, which the host holds for the guest.
@@ -134,7 +157,15 @@ struct Logged {
 impl Log {
     /// Keeps the reason for a failure that the guest sees only as an error code.
     pub(super) fn untold(&self, error: ToolError) {
+        self.refused(&error);
         self.lock().untold = Some(error);
+    }
+
+    /// Keeps a refusal that shows a tool's effect to be wrong, whatever the guest makes of it.
+    pub(super) fn refused(&self, error: &ToolError) {
+        if error.message.contains(READ_TOOL) {
+            self.lock().overreach = Some(error.message.clone());
+        }
     }
 
     /// Notes a request before it is sent. The function returned notes what came of it.

@@ -1,6 +1,7 @@
 //! Folders. The need `dirs.NAME` appears to the plugin as `/NAME`.
 
 mod guards;
+mod reader;
 
 use std::fs::File;
 use std::io;
@@ -89,7 +90,9 @@ pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     preopens.func_wrap_async("get-directories", |mut store, (): ()| {
         Box::new(async move { Ok((open_mounts(store.data_mut()).await?,)) })
     })?;
-    guards::link(&mut linker.instance(&format!("wasi:filesystem/types@{WASI_VERSION}"))?)
+    let mut types = linker.instance(&format!("wasi:filesystem/types@{WASI_VERSION}"))?;
+    guards::link(&mut types)?;
+    reader::link(&mut types)
 }
 
 pub(super) fn prepare(wasi: &mut WasiCtxBuilder) {

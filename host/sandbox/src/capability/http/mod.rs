@@ -199,6 +199,25 @@ impl WasiHttpView for State {
 }
 
 impl http_grants::Host for State {
+    async fn send(
+        &mut self,
+        method: String,
+        url: String,
+        headers: Vec<(String, String)>,
+        body: Vec<u8>,
+    ) -> Result<http_grants::Response, http_grants::Error> {
+        let (parts, body) =
+            self.granted.send_whole(&method, &url, &headers, body).await?.into_parts();
+        let headers = parts.headers.iter().map(|(name, value)| {
+            (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+        });
+        Ok(http_grants::Response {
+            status: parts.status.as_u16(),
+            headers: headers.collect(),
+            body: body.into(),
+        })
+    }
+
     async fn granted(&mut self) -> Vec<http_grants::Server> {
         let server = |endpoint: &Endpoint| http_grants::Server {
             slot: endpoint.name.to_string(),

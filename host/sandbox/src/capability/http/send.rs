@@ -58,13 +58,7 @@ impl WasiHttpHooks for Prepared {
         options: Option<RequestOptions>,
         _: Transfer,
     ) -> Box<dyn Future<Output = Result<(http::Response<WasiBody>, Transfer), Error>> + Send> {
-        let exchange = Exchange {
-            capabilities: Arc::clone(&self.capabilities),
-            ceiling: self.ceiling,
-            limits: self.limits,
-            log: self.log.clone(),
-            user: self.services.as_ref().map(|services| services.user().clone()),
-        };
+        let exchange = self.exchange();
         Box::new(async move {
             let response =
                 exchange.run(request, options.unwrap_or_default()).await.map_err(|error| {
@@ -80,6 +74,47 @@ impl WasiHttpHooks for Prepared {
             let response = response.map(|body| Full::new(body).map_err(Error::from).boxed_unsync());
             Ok((response, Box::new(async { Ok(()) }) as Transfer))
         })
+    }
+}
+
+impl Prepared {
+    fn exchange(&self) -> Exchange {
+        Exchange {
+            capabilities: Arc::clone(&self.capabilities),
+            ceiling: self.ceiling,
+            limits: self.limits,
+            log: self.log.clone(),
+            user: self.services.as_ref().map(|services| services.user().clone()),
+        }
+    }
+
+    /// The contract's `send`.
+    pub(super) async fn send_whole(
+        &mut self,
+        method: &str,
+        url: &str,
+        headers: &[(String, String)],
+        body: Vec<u8>,
+    ) -> Result<http::Response<Bytes>, ToolError> {
+        let is_forbidden = self.forbidden_header_filter();
+        let headers = headers.iter().filter(|(name, _)| {
+            !name
+                .parse()
+                .is_ok_and(|name: HeaderName| is_forbidden(&name) || name == CONTENT_LENGTH)
+        });
+        let request = headers
+            .fold(http::Request::builder().method(method).uri(url), |request, (name, value)| {
+                request.header(name, value)
+            });
+        let request =
+            request.body(Full::new(Bytes::from(body)).map_err(Error::from).boxed_unsync());
+        let request = request.map_err(|error| {
+            ToolError::new(ErrorKind::InvalidInput, format!("not a valid request: {error}"))
+        })?;
+        self.exchange()
+            .run(request, RequestOptions::default())
+            .await
+            .inspect_err(|error| self.log.refused(error))
     }
 }
 

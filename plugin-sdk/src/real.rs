@@ -6,13 +6,22 @@ use wasip2::http::outgoing_handler;
 use wasip2::http::types::{ErrorCode, Fields, Method, OutgoingBody, OutgoingRequest, Scheme};
 
 pub(crate) use crate::bindings::agent_host::plugin::{
-    commands, http_grants, key_value, plugins, settings, sql,
+    commands, http_grants, key_value, plugins, progress, settings, sql,
 };
 use crate::http::Response;
 use crate::{Error, ErrorKind, Result};
 
 /// The most that one blocking write may carry.
 const WRITE_BYTES: usize = 4096;
+
+pub(crate) fn address(slot: &str) -> Option<String> {
+    http_grants::granted()
+        .into_iter()
+        .find(|server| server.slot == slot)?
+        .addresses
+        .into_iter()
+        .next()
+}
 
 pub(crate) fn send(
     method: &str,

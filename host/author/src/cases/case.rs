@@ -1,0 +1,119 @@
+//! What `tests.toml` can say.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use host_core::{ErrorKind, Outcome, ToolName, text};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Cases {
+    pub(super) case: Vec<Case>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Case {
+    pub(super) name: String,
+    pub(super) tool: ToolName,
+    #[serde(default)]
+    pub(super) arguments: Map<String, Value>,
+    /// By path, which starts with the name of a `dirs` need.
+    #[serde(default)]
+    pub(super) files: BTreeMap<String, String>,
+    /// By `"GET /path?query"`.
+    #[serde(default)]
+    pub(super) http: BTreeMap<String, Canned>,
+    /// Statements that fill a scratch SQLite database, by the name of a `sql` need.
+    #[serde(default)]
+    pub(super) sql: BTreeMap<String, String>,
+    /// As `[grants.PLUGIN]` has them, in place of the scratch ones of the same names.
+    #[serde(default)]
+    pub(super) grants: toml::Table,
+    #[serde(default)]
+    pub(super) expect: Expect,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Canned {
+    pub(super) status: Option<u16>,
+    /// A string is sent as it is, and anything else as JSON.
+    #[serde(default)]
+    pub(super) body: Value,
+    #[serde(default)]
+    pub(super) headers: BTreeMap<String, String>,
+}
+
+/// Unless it says `no_match` or `error`, the call must give a value.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Expect {
+    value: Option<Value>,
+    no_match: bool,
+    error: Option<ErrorKind>,
+    /// In the value, or in the message.
+    contains: Option<String>,
+    /// What scratch files hold afterwards.
+    files: BTreeMap<String, String>,
+}
+
+impl Expect {
+    pub(super) fn check(&self, outcome: &Outcome, folder: &Path) -> Vec<String> {
+        let got = match outcome {
+            Outcome::Value(value) => value.plain().into_owned(),
+            Outcome::NoMatch(what) => format!("nothing matched: {what}"),
+            Outcome::Error(error) => error.to_string(),
+        };
+        let wanted = self
+            .error
+            .map_or(if self.no_match { "nothing matched" } else { "ok" }, ErrorKind::label);
+        let value = if let Outcome::Value(value) = outcome { value.parse().ok() } else { None };
+        let unmet = [
+            (outcome.label() != wanted).then(|| wanted.to_owned()),
+            self.value
+                .as_ref()
+                .filter(|&expected| !value.as_ref().is_some_and(|value| is_same(expected, value)))
+                .map(Value::to_string),
+            self.contains
+                .as_ref()
+                .filter(|part| !got.contains(*part))
+                .map(|part| format!("{part:?} in it")),
+        ];
+        let of_outcome = unmet
+            .into_iter()
+            .flatten()
+            .take(1)
+            .map(|expected| format!("expected {expected}, and got {}", text::clip(&got, 1000)));
+        let of_files =
+            self.files.iter().filter_map(|(name, expected)| {
+                match std::fs::read_to_string(folder.join(name)) {
+                    Ok(found) if found == *expected => None,
+                    Ok(found) => Some(format!(
+                        "expected {name} to hold {expected:?}, and it holds {:?}",
+                        text::clip(&found, 1000)
+                    )),
+                    Err(error) => Some(format!("cannot read {name}: {error}")),
+                }
+            });
+        of_outcome.chain(of_files).collect()
+    }
+}
+
+/// TOML has no null, so a field that is null counts as absent; and `1` is `1.0`.
+fn is_same(expected: &Value, found: &Value) -> bool {
+    match (expected, found) {
+        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
+            a.as_f64() == b.as_f64()
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            a.keys().chain(b.keys()).all(|key| is_same(&expected[key], &found[key]))
+        }
+        _ => expected == found,
+    }
+}

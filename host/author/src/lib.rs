@@ -1,0 +1,10 @@
+//! From nothing to a tested plugin: `host plugin new`, `build` and `test`.
+
+mod build;
+mod cases;
+mod project;
+mod scaffold;
+
+pub use cases::{Checked, test};
+pub use project::Project;
+pub use scaffold::{Language, create};

@@ -1,0 +1,222 @@
+//! Keeps a long-running host in step with its config, its lock file and its plugins.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use host_catalog::{Lock, Plugin, Purpose, Standing};
+use host_core::{Effect, Execution, Fault, Faults, Json, ToolName, Workspace};
+use tokio::sync::{Mutex, watch};
+
+use crate::agent::DEFAULT;
+use crate::{AgentSettings, Error, Harness, Selection, Toolbox, gate};
+
+/// How often to look with no call to prompt it.
+const POLL: Duration = Duration::from_millis(500);
+
+/// A file that has stayed the same this long is taken as written.
+const SETTLE: Duration = Duration::from_millis(20);
+
+/// The set-up at one moment. A call keeps the one that it began on.
+pub struct Snapshot {
+    pub harness: Harness,
+    pub toolbox: Toolbox,
+    auto_approve: Selection,
+    stamps: [Stamp; 2],
+}
+
+impl Snapshot {
+    /// What a person must agree to before this call, if anything. A call that would be refused needs nobody.
+    pub fn unapproved(&self, name: &ToolName, arguments: &Json) -> Option<Execution> {
+        let tools = &self.toolbox.tools;
+        tools
+            .iter()
+            .find(|tool| tool.spec.name == *name)
+            .filter(|tool| gate::needs_approval(tool, &self.auto_approve))?;
+        gate::admit(tools, name, arguments, Effect::Once)
+            .ok()
+            .map(|tool| gate::execution(tool, arguments))
+    }
+}
+
+pub struct Reloading {
+    agent: Option<String>,
+    current: watch::Sender<Arc<Snapshot>>,
+    /// The config and the lock file.
+    watched: [PathBuf; 2],
+    /// Held during a reload, with the plugin directory as the last one saw it.
+    plugin_files: Mutex<Vec<(PathBuf, Stamp)>>,
+}
+
+/// Changes whenever a file does.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Stamp(Option<(SystemTime, u64, u64)>);
+
+impl Stamp {
+    fn of(path: &Path) -> Self {
+        #[cfg(unix)]
+        let identity = std::os::unix::fs::MetadataExt::ino;
+        #[cfg(not(unix))]
+        let identity = |_: &fs::Metadata| 0;
+        Self(
+            fs::metadata(path)
+                .ok()
+                .and_then(|file| Some((file.modified().ok()?, file.len(), identity(&file)))),
+        )
+    }
+}
+
+impl Reloading {
+    /// With no `agent`, all tools, under the default agent's `auto_approve`.
+    pub async fn start(
+        harness: &Harness,
+        agent: Option<String>,
+        workspace: Option<Workspace>,
+    ) -> Result<Self, Error> {
+        let watched = [harness.config.source.path().to_owned(), harness.config.lock_path()];
+        let (stamps, plugin_files) =
+            (watched.each_ref().map(|path| Stamp::of(path)), plugin_files(harness));
+        let harness = harness.reread()?;
+        let settings = settings(&harness, agent.as_deref())?;
+        let toolbox = harness.toolbox(&settings, workspace).await?;
+        let current = watch::Sender::new(Arc::new(Snapshot {
+            harness,
+            toolbox,
+            auto_approve: settings.auto_approve,
+            stamps,
+        }));
+        Ok(Self { agent, current, watched, plugin_files: plugin_files.into() })
+    }
+
+    /// The set-up as it is now. The files that can revoke anything are looked at every time.
+    pub async fn current(&self) -> Arc<Snapshot> {
+        let is_stale = self.current.borrow().stamps != self.stamps();
+        if is_stale {
+            Box::pin(self.refresh()).await;
+        }
+        Arc::clone(&self.current.borrow())
+    }
+
+    /// Gives each new snapshot.
+    pub fn subscribe(&self) -> watch::Receiver<Arc<Snapshot>> {
+        self.current.subscribe()
+    }
+
+    /// Reloads without waiting for a call. It never returns.
+    pub async fn poll(&self) {
+        loop {
+            tokio::time::sleep(POLL).await;
+            self.refresh().await;
+        }
+    }
+
+    fn stamps(&self) -> [Stamp; 2] {
+        self.watched.each_ref().map(|path| Stamp::of(path))
+    }
+
+    async fn refresh(&self) {
+        let mut seen = self.plugin_files.lock().await;
+        let old = Arc::clone(&self.current.borrow());
+        let (mut stamps, files) = (self.stamps(), plugin_files(&old.harness));
+        if stamps == old.stamps && files == *seen {
+            return;
+        }
+        // An editor empties a file before it writes it.
+        for _ in 0..10 {
+            tokio::time::sleep(SETTLE).await;
+            if std::mem::replace(&mut stamps, self.stamps()) == stamps {
+                break;
+            }
+        }
+        // A config that cannot be read may be one that revokes something, so then nothing runs.
+        let snapshot = self.load(&old, stamps).await.unwrap_or_else(|warnings| Snapshot {
+            harness: old.harness.with_config(old.harness.config.clone()),
+            toolbox: Toolbox {
+                tools: Vec::new(),
+                workspace: old.toolbox.workspace.clone(),
+                warnings,
+            },
+            auto_approve: Selection::default(),
+            stamps,
+        });
+        *seen = files;
+        self.current.send_replace(Arc::new(snapshot));
+    }
+
+    async fn load(&self, old: &Snapshot, stamps: [Stamp; 2]) -> Result<Snapshot, Faults> {
+        let harness = old.harness.reread()?;
+        let AgentSettings { tools: selection, auto_approve, .. } =
+            settings(&harness, self.agent.as_deref())?;
+        let (selection, workspace) =
+            (selection.unwrap_or_else(|| Selection::one("*")), old.toolbox.workspace.clone());
+        if let Some(Workspace { path, access }) = &workspace {
+            harness.workspace(path, *access)?;
+        }
+        let catalog = harness
+            .catalog(Purpose::Run, workspace.as_ref(), |plugin| selection.reaches(plugin))
+            .await?;
+        // A broken replacement leaves the version in memory running, for as long as that is trusted and granted as before.
+        let (lock, has_same_grants) = (
+            Lock::read(&harness.config.lock_path())?,
+            harness.config.digest() == old.harness.config.digest(),
+        );
+        let mut tools = Vec::new();
+        for entry in &catalog.entries {
+            let earlier = old.toolbox.tools.iter().filter(|tool| {
+                tool.plugin.name.as_str() == entry.name && is_pinned(&tool.plugin, &lock)
+            });
+            match entry.standing {
+                Standing::Broken | Standing::Untrusted(_)
+                    if has_same_grants && entry.path.is_some() =>
+                {
+                    tools.extend(earlier.cloned())
+                }
+                _ => tools.extend(
+                    entry
+                        .callable_tools()
+                        .into_iter()
+                        .filter(|tool| selection.contains(&tool.spec.name)),
+                ),
+            }
+        }
+        Ok(Snapshot {
+            toolbox: Toolbox { tools, workspace, warnings: catalog.all_faults() },
+            harness,
+            auto_approve,
+            stamps,
+        })
+    }
+}
+
+fn settings(harness: &Harness, agent: Option<&str>) -> Result<AgentSettings, Fault> {
+    let settings = harness.agent_settings(agent.unwrap_or(DEFAULT))?;
+    Ok(AgentSettings { tools: settings.tools.filter(|_| agent.is_some()), ..settings })
+}
+
+fn is_pinned(plugin: &Plugin, lock: &Lock) -> bool {
+    let is_own_pinned = host_catalog::is_built_in(plugin.name.as_str())
+        || lock.plugins.get(&plugin.name).is_some_and(|pinned| pinned.pin == plugin.pin);
+    is_own_pinned && plugin.callees.iter().all(|tool| is_pinned(&tool.plugin, lock))
+}
+
+/// The plugin directory, two levels deep, and the secret files, which are rotated in place.
+fn plugin_files(harness: &Harness) -> Vec<(PathBuf, Stamp)> {
+    let children = |folder: &Path| {
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path())
+            .collect::<Vec<_>>()
+    };
+    let paths = children(&harness.config.plugin_dir())
+        .into_iter()
+        .flat_map(|path| [children(&path), vec![path]].concat());
+    let mut files: Vec<_> = paths
+        .chain(harness.config.secret_files())
+        .map(|path| (path.clone(), Stamp::of(&path)))
+        .collect();
+    files.sort();
+    files
+}

@@ -1,4 +1,4 @@
-//! `cargo bench --bench speed [NAME…]`: each figure as a ratio to a yardstick from the same run.
+//! `cargo bench --bench speed -- [NAME…]`: each figure as a ratio to a yardstick from the same run.
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed benchmark")]
 
 mod commands;

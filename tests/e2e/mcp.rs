@@ -63,7 +63,8 @@ fn a_client_that_cannot_ask_is_denied_with_the_fix_and_an_agent_has_only_its_too
 
 #[test]
 fn bad_input_and_calls_that_spin_hold_up_nothing() {
-    let mut client = serve(&probe_site(""), &[]);
+    let site = probe_site("");
+    let mut client = serve(&site, &[]);
     client.send_line("{not json");
     client.send_line(&"x".repeat(41 << 20));
     (0..2).for_each(|_| _ = client.begin_call("probe_misbehave", json!({"how": "spin"})));

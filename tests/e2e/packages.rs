@@ -54,6 +54,7 @@ fn minisign_verifies_what_we_sign_and_the_reverse() {
         site.read("theirs.pub").lines().last().unwrap()
     ));
     for (key, signer) in [("theirs.key", "theirs"), ("acme.key", "acme")] {
+        site.shell("rm p.tar").exits(0);
         pack(&site, "1.0.0", "echo", "");
         site.shell(&format!("tar xf p.tar SHA256SUMS && minisign -Sm SHA256SUMS -s {key} && tar rf p.tar SHA256SUMS.minisig")).exits(0);
         site.host(["plugin", "add", "p.tar", "--yes"])

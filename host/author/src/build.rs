@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use host_core::disk::{self, Readers};
-use host_core::{Digest, Fault, Faults, Size, Source};
+use host_core::{Digest, Fault, Faults, Source};
 use serde_json::Value;
 
 use crate::{Language, Project};
@@ -45,7 +45,7 @@ impl Project {
             // Something else builds it.
             None => {}
         }
-        self.fill_in(Digest::of(disk::read("the component", &component, Size::mebibytes(256))?))?;
+        self.fill_in(Digest::of(host_catalog::read_component(&component)?))?;
         Ok(component)
     }
 

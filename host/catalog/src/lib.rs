@@ -19,7 +19,7 @@ mod tools;
 pub use loader::{Loader, Purpose};
 pub use lock::{Lock, Pinned};
 pub use manifest::Manifest;
-pub use package::{MANIFEST_FILE, Package};
+pub use package::{MANIFEST_FILE, Package, read_component};
 pub use plugin::{Catalog, Entry, Plugin, Standing, Tool};
 pub use scan::{is_built_in, locate};
 pub use signers::{Signer, SigningPolicy};

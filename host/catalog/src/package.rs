@@ -62,6 +62,10 @@ impl Package {
     }
 }
 
+pub fn read_component(path: &Path) -> Result<Vec<u8>, Fault> {
+    disk::read("the component", path, LARGEST_COMPONENT)
+}
+
 /// A manifest whose component has not been read.
 pub(crate) struct Declared {
     pub(crate) source: Source,
@@ -90,7 +94,7 @@ impl Declared {
         let path = source.resolve(&manifest.component);
         let component = match built_in {
             Some(plugin) => Cow::Borrowed(plugin.component),
-            None => disk::read("the component", &path, LARGEST_COMPONENT)
+            None => read_component(&path)
                 .map_err(|fault| fault.at(source.place(&["component"])))?
                 .into(),
         };

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use host_catalog::MANIFEST_FILE;
 use host_catalog::archive::Archive;
-use host_core::{Digest, Fault, Size, Source, disk};
+use host_core::{Digest, Fault, Source};
 use toml_edit::{DocumentMut, Item, Table};
 use wit_parser::{Resolve, WorldItem};
 
@@ -13,7 +13,7 @@ const COMPONENT_FILE: &str = "plugin.wasm";
 
 /// A package of a bare component, named after its file, that needs nothing.
 pub(crate) fn draft(component: &Path) -> Result<Archive, Fault> {
-    let bytes = disk::read("the component", component, Size::mebibytes(256))?;
+    let bytes = host_catalog::read_component(component)?;
     let name = component
         .file_stem()
         .unwrap_or_default()
@@ -34,10 +34,7 @@ pub(crate) fn draft(component: &Path) -> Result<Archive, Fault> {
 /// The manifest with this digest, and with the doc comments of the WIT in `wit` as descriptions,
 /// since a built component carries none.
 pub fn fill_in(manifest: &Source, sha256: Digest, wit: Option<&Path>) -> Result<String, Fault> {
-    let unparsed = |error: toml_edit::TomlError| {
-        Fault::new(error.message(), "correct the TOML").in_file(manifest.path())
-    };
-    let mut document: DocumentMut = manifest.text().parse().map_err(unparsed)?;
+    let mut document = document(manifest)?;
     set(&mut document["sha256"], &sha256.to_string());
     for (function, description) in wit.map(doc_comments).transpose()?.unwrap_or_default() {
         let tools = document["tools"].or_insert(implicit_table());
@@ -47,6 +44,13 @@ pub fn fill_in(manifest: &Source, sha256: Digest, wit: Option<&Path>) -> Result<
         set(&mut tools[&key].or_insert(implicit_table())["description"], &description);
     }
     Ok(document.to_string())
+}
+
+/// A file as TOML that can be edited with its comments and layout kept.
+pub(crate) fn document(source: &Source) -> Result<DocumentMut, Fault> {
+    source.text().parse().map_err(|error: toml_edit::TomlError| {
+        Fault::new(error.message(), "correct the TOML").in_file(source.path())
+    })
 }
 
 fn implicit_table() -> Item {

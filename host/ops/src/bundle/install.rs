@@ -130,17 +130,7 @@ impl Installation {
     fn note_offered_grants(&mut self, bundled: &Source) -> Result<(), Fault> {
         let (path, user_dirs) = (self.config.source.path(), &self.config.user_dirs);
         let mut offered = offered_before(path, user_dirs);
-        let grants = bundled
-            .text()
-            .parse::<toml::Table>()
-            .ok()
-            .and_then(|mut config| config.remove("grants"));
-        offered.extend(
-            grants
-                .iter()
-                .filter_map(toml::Value::as_table)
-                .flat_map(|grants| grants.keys().cloned()),
-        );
+        offered.extend(merge::grants(bundled).keys().cloned());
         offered.sort();
         offered.dedup();
         disk::create_private_folder(&user_dirs.state)

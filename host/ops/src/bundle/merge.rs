@@ -8,6 +8,8 @@ use host_catalog::archive::inner_name;
 use host_core::{Fault, Source};
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
+use crate::drafting::document;
+
 /// The site's config, with its comments, after the bundle's. `is_known` says which plugins the site has had.
 pub(super) fn merge(
     site: &Source,
@@ -52,17 +54,11 @@ pub(super) fn first(bundled: &Source) -> Result<String, Fault> {
 
 /// The slots that the bundle grants and the merged config does not.
 pub(super) fn withheld(merged: &Source, bundled: &Source) -> String {
-    let tables = |value: &toml::Value| value.as_table().cloned().unwrap_or_default();
-    let grants = bundled
-        .text()
-        .parse::<toml::Table>()
-        .ok()
-        .and_then(|config| config.get("grants").map(tables));
     let mut toml = String::new();
-    for (plugin, kinds) in grants.unwrap_or_default() {
+    for (plugin, kinds) in grants(bundled) {
         let mut lines = String::new();
-        for (kind, slots) in tables(&kinds) {
-            let lacking = tables(&slots)
+        for (kind, slots) in table(&kinds) {
+            let lacking = table(&slots)
                 .into_iter()
                 .filter(|(slot, _)| !merged.sets(&["grants", &plugin, &kind, slot]));
             lines.extend(lacking.map(|(slot, grant)| format!("{kind}.{slot} = {grant}\n")));
@@ -72,10 +68,14 @@ pub(super) fn withheld(merged: &Source, bundled: &Source) -> String {
     toml
 }
 
-fn document(source: &Source) -> Result<DocumentMut, Fault> {
-    source.text().parse().map_err(|error: toml_edit::TomlError| {
-        Fault::new(error.message(), "correct the TOML").in_file(source.path())
-    })
+/// A config's grants, by plugin.
+pub(super) fn grants(config: &Source) -> toml::Table {
+    let config = config.text().parse::<toml::Table>().unwrap_or_default();
+    config.get("grants").map(table).unwrap_or_default()
+}
+
+fn table(value: &toml::Value) -> toml::Table {
+    value.as_table().cloned().unwrap_or_default()
 }
 
 fn entries<'a>(document: &'a DocumentMut, key: &str) -> impl Iterator<Item = (&'a str, &'a Item)> {

@@ -1,6 +1,7 @@
 //! Serves the host's tools over the Model Context Protocol, through the same gate as every other call.
 
 mod approval;
+mod literal;
 mod server;
 mod transport;
 mod wire;

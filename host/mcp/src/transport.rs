@@ -54,16 +54,20 @@ impl Stdio {
     }
 
     /// Blocks while the client does not read, which is the back pressure that is wanted.
-    fn write(&mut self, message: &impl serde::Serialize) -> io::Result<()> {
+    fn write(
+        &mut self,
+        fill: impl FnOnce(&mut Vec<u8>) -> serde_json::Result<()>,
+    ) -> io::Result<()> {
         self.outgoing.clear();
-        serde_json::to_writer(&mut self.outgoing, message)?;
+        fill(&mut self.outgoing)?;
         self.outgoing.push(b'\n');
         io::stdout().write_all(&self.outgoing)
     }
 
     fn refuse(&mut self, id: serde_json::Value, why: String) -> Option<()> {
-        self.write(&json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32700, "message": why}}))
-            .ok()
+        let refusal =
+            json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32700, "message": why}});
+        self.write(|line| serde_json::to_writer(line, &refusal)).ok()
     }
 }
 
@@ -74,7 +78,7 @@ impl Transport<RoleServer> for Stdio {
         &mut self,
         message: ServerJsonRpcMessage,
     ) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        std::future::ready(self.write(&message))
+        std::future::ready(self.write(|line| crate::literal::write(message, line)))
     }
 
     async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {

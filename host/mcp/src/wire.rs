@@ -60,7 +60,10 @@ pub(crate) fn result(spec: &ToolSpec, outcome: &Outcome) -> CallToolResult {
         (Outcome::Error(error), _) => return failure(error),
         (Outcome::NoMatch(what), Form::Text) => (format!("Nothing matched: {what}"), None),
         (Outcome::NoMatch(what), _) => (format!("Nothing matched: {what}"), Some(json!({}))),
-        (Outcome::Value(value), Form::Text) => (value.plain().into_owned(), None),
+        // The gate has checked that it is a string.
+        (Outcome::Value(value), Form::Text) => {
+            return CallToolResult::success(vec![crate::literal::block(value)]);
+        }
         (Outcome::Value(value), Form::Object) => (value.to_string(), value.parse().ok()),
         (Outcome::Value(value), Form::Wrapped) => (
             value.plain().into_owned(),

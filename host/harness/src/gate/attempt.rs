@@ -131,13 +131,12 @@ impl Services for Outer {
         {
             Ok(tool) => tool.clone(),
             Err(error) if error.kind == ErrorKind::Denied => {
-                return Outcome::error(
-                    error.kind,
-                    format!(
-                        "plugin `{}` may not call `{name}`: {}",
-                        self.tool.plugin.name, error.message
-                    ),
-                );
+                let plugin = &self.tool.plugin.name;
+                let refusal = format!("plugin `{plugin}` may not call `{name}`: {}", error.message);
+                if self.tool.spec.effect == Effect::Read {
+                    self.overreached(&refusal);
+                }
+                return Outcome::error(error.kind, refusal);
             }
             Err(error) => return Outcome::Error(error),
         };

@@ -109,7 +109,7 @@ fn a_broken_plugin_stops_only_the_agents_that_name_it() {
     assert!(model.requests().is_empty());
     site.host(["run", "hi"]).exits(0).says("warning: `echo` is not trusted");
     site.host(["run", "--agent", "other", "hi"]).exits(0).never_says("echo");
-    assert_eq!(model.requests()[1]["tools"].as_array().unwrap().len(), 1);
+    assert_eq!(model.requests()[1]["tools"].as_array().unwrap().len(), 3);
 }
 
 #[test]

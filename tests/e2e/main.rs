@@ -1,6 +1,7 @@
 //! Everything here goes through the real binary. It is one test program because each takes long to link.
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
+mod apis;
 mod approval;
 mod authors;
 mod bundles;
@@ -8,6 +9,7 @@ mod capabilities;
 mod commands;
 mod config;
 mod config_plugin;
+mod crashes;
 mod doctor;
 mod files;
 mod http;
@@ -15,9 +17,11 @@ mod loader;
 mod mcp;
 mod own_wit;
 mod packages;
+mod resilience;
 mod run;
 mod sandbox;
 mod sql;
+mod wire;
 
 use host_testkit::{MockModel, Reply, Site};
 
@@ -74,6 +78,12 @@ fn with_model(site: Site, replies: impl Into<Vec<Reply>>) -> (Site, MockModel) {
     let model = MockModel::replying(replies);
     site.configure(&model.config());
     (site, model)
+}
+
+/// What a session's events of one kind hold, in order.
+fn events(site: &Site, session: &str, kind: &str) -> Vec<serde_json::Value> {
+    let events = site.host(["trace", session, "--json"]).exits(0).json();
+    events.as_array().unwrap().iter().filter_map(|event| event["kind"].get(kind).cloned()).collect()
 }
 
 /// The kinds of a session's events, in order.

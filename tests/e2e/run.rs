@@ -166,7 +166,7 @@ fn the_token_limit_is_not_overspent() {
     );
     assert_eq!(
         report["usage"],
-        json!({"input_tokens": 500, "output_tokens": 50, "cached_tokens": 0})
+        json!({"input_tokens": 400, "output_tokens": 40, "cached_tokens": 0})
     );
 }
 

@@ -2,10 +2,12 @@
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed benchmark")]
 
 mod commands;
+mod contender;
 mod http;
 mod mcp;
 mod measure;
 mod sandbox;
+mod sessions;
 
 const HOST: &str = env!("CARGO_BIN_EXE_host");
 
@@ -18,9 +20,18 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("strain", mcp::under_strain),
     ("guests", sandbox::other_languages_beside_bare_wasmtime),
     ("http", http::request_beside_a_native_one),
+    ("steps", sessions::steps_beside_the_peers),
+    ("journal", sessions::journal),
+    ("soak", sessions::soak),
+    ("faults", sessions::faults_beside_the_peers),
 ];
 
 fn main() {
+    if let [_, part, argument] = &std::env::args().collect::<Vec<_>>()[..]
+        && part == "--job"
+    {
+        return contender::do_job(argument);
+    }
     let wanted: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     for (name, benchmark) in BENCHMARKS {

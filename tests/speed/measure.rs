@@ -73,3 +73,8 @@ pub(crate) fn report(what: &str, ours: Duration, yardstick: &str, theirs: Durati
 pub(crate) fn runtime() -> tokio::runtime::Runtime {
     tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }
+
+/// Of all of this process's threads.
+pub(crate) fn process_cpu() -> Duration {
+    rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime).try_into().unwrap()
+}

@@ -2,93 +2,145 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
+use host_context::{History, Shelf, slim};
 use host_core::{
-    Called, Context, Draft, Effect, Ending, EventKind, EventPath, Json, Model, ModelError, Reply,
-    Request, Setup, Status, StoreError, ToolCall, ToolSpec, Tools, Usage, text,
+    Called, Context, Effect, Ending, EventKind, EventPath, Json, ModelError, Offer, Reply, Request,
+    Schema, Setup, Shares, Span, Status, StoreError, ToolCall, ToolSpec, Tools, Usage, text,
 };
-use tokio::time::timeout_at;
+use tokio::time::Instant;
 
+use crate::built_in::{Aids, BuiltIn};
 use crate::conversation::Conversation;
-use crate::translate::{Rejection, Visible, translate};
-
-/// The step that makes the same calls, with the same results, this many times in a row is the last.
-const MOST_REPEATS: u32 = 4;
+use crate::economy::Frame;
+use crate::route::{Audience, Halt, Route};
+use crate::run::MOST_REPEATS;
+use crate::translate::{Rejection, Translator};
 
 /// An unusable reply is asked for again twice.
-const MOST_REJECTIONS: u32 = 3;
+const MOST_REJECTIONS: usize = 3;
 
-pub struct Loop {
-    model: Arc<dyn Model>,
-    tools: Arc<dyn Tools>,
-    setup: Setup,
-    limits: LoopLimits,
+const MOST_OVERFLOWS: u32 = 6;
+
+/// All that a loop is made of.
+pub struct Blueprint {
+    pub route: Route,
+    /// Stronger models, in order. Each unusable reply moves a run to the next.
+    pub tiers_above: Vec<Route>,
+    pub summariser: Route,
+    pub instructions: String,
+    pub output_schema: Option<Schema>,
+    pub tools: Arc<dyn Tools>,
+    pub aids: Option<Aids>,
+    pub limits: LoopLimits,
 }
 
-/// The limits on tokens and on time are the [`Context`]'s.
+/// The limits on a run's tokens and time are the [`Context`]'s.
 #[derive(Clone, Copy, Debug)]
 pub struct LoopLimits {
     pub max_steps: u32,
-    /// Kept back from the deadline for the last turn.
-    pub time_reserve: Duration,
-    /// In tokens.
-    pub context_window: Option<u64>,
+    /// For a request with its retries, and the calls of its reply.
+    pub step_timeout: Span,
+    /// In tokens: see [`host_context::Room::budget`].
+    pub context_budget: u64,
 }
 
-/// Why a request to the model came to nothing.
-enum Halt {
-    Cancelled,
-    OutOfTime,
-    Model(ModelError),
+pub struct Loop {
+    route: Route,
+    tiers_above: Vec<Route>,
+    pub(crate) summariser: Route,
+    output_schema: Option<Schema>,
+    tools: Arc<dyn Tools>,
+    /// Those of `tools`, and then the built-in ones.
+    specs: Vec<Arc<ToolSpec>>,
+    pub(crate) shelf: Shelf,
+    pub(crate) built_in: Vec<Offer>,
+    pub(crate) aids: Option<Aids>,
+    pub(crate) setup: Setup,
+    pub(crate) limits: LoopLimits,
 }
 
 impl Loop {
-    pub fn new(
-        model: Arc<dyn Model>,
-        model_name: String,
-        instructions: String,
-        tools: Arc<dyn Tools>,
-        limits: LoopLimits,
-    ) -> serde_json::Result<Self> {
-        let setup =
-            Setup { model: model_name, instructions, tools: Json::from_serialize(&tools.specs())? };
-        Ok(Self { model, tools, setup, limits })
+    pub fn new(blueprint: Blueprint) -> serde_json::Result<Self> {
+        let Blueprint {
+            route,
+            tiers_above,
+            summariser,
+            mut instructions,
+            output_schema,
+            tools,
+            aids,
+            limits,
+        } = blueprint;
+        if let Some(schema) = &output_schema {
+            instructions += &format!(
+                "\n\nGive your final answer as nothing but JSON that fits this schema: {}",
+                schema.value()
+            );
+        }
+        let setup = Setup {
+            model: route.first.id.clone(),
+            instructions: instructions.trim_start().to_owned(),
+            tools: Json::from_serialize(&tools.specs())?,
+            largest_result: aids.as_ref().map_or(0, |aids| aids.largest_result.0),
+        };
+        let own = aids.as_ref().map(Aids::specs).unwrap_or_default();
+        let (shelf, built_in) =
+            (Shelf::new(tools.specs()), own.iter().map(|spec| slim(spec)).collect());
+        let specs = [tools.specs(), &own].concat();
+        Ok(Self {
+            route,
+            tiers_above,
+            summariser,
+            output_schema,
+            tools,
+            specs,
+            shelf,
+            built_in,
+            aids,
+            setup,
+            limits,
+        })
+    }
+
+    /// What it is told and offered, as the journal records that.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
     }
 
     /// Takes the conversation at `context.path` as far as it can go.
     pub async fn run(&self, context: &Context) -> Result<Ending, StoreError> {
-        let mut conversation = Conversation::new(context.path.clone());
+        let history = History::new(self.aids.as_ref().map(|aids| aids.largest_result.0));
+        let mut conversation = Conversation::new(context.path.clone(), history);
         conversation.catch_up(&context.recorder);
         if conversation.setup.as_ref() != Some(&self.setup) {
-            context.record(EventKind::Configured(self.setup.clone())).await?;
+            context.stage(EventKind::Configured(self.setup.clone()))?;
         }
-        let working =
-            Context { deadline: context.deadline - self.limits.time_reserve, ..context.clone() };
+        self.read_memory(&conversation, context).await?;
+        // A tenth of the time is kept for the last turn.
+        let working = context.until(context.deadline - time_left(context) / 10);
+        let new_step = || working.until(Instant::now() + self.limits.step_timeout.0);
+        let mut step = new_step();
         loop {
             conversation.catch_up(&context.recorder);
             let run = &conversation.run;
-            let ending = if let Some(reason) = &run.limit {
-                self.wrap_up(&conversation, reason, context).await?
-            } else if let Some(answer) = &run.answer {
-                Some(Ending {
-                    status: Status::Done,
-                    answer: Some(answer.clone()),
-                    reason: "the model answered".into(),
+            let ending = if let Some(answer) = &run.answer {
+                Some(match &run.limit {
+                    Some(reason) => partial(answer.clone(), reason),
+                    None => Ending {
+                        status: Status::Done,
+                        answer: Some(answer.clone()),
+                        reason: "the model answered".into(),
+                    },
                 })
             } else if context.cancel.is_cancelled() {
-                Some(cancelled())
+                Some(Ending::cancelled())
+            } else if let Some(reason) = &run.limit {
+                self.wrap_up(&conversation, reason, context).await?
             } else if conversation.pending().next().is_some() {
-                self.make_calls(&conversation, &working).await?
-            } else if run.rejections >= MOST_REJECTIONS {
-                let reason = format!(
-                    "the model's last {MOST_REJECTIONS} replies could not be used: {}",
-                    run.problem
-                );
-                Some(Ending::without_answer(Status::Failed, reason))
-            } else if let Some(reason) = self.limit_reached(&conversation, &working) {
-                context.record(EventKind::LimitReached { reason }).await?;
-                None
+                self.make_calls(&conversation, &step).await?
             } else {
-                self.step(&conversation, &working).await?
+                step = new_step();
+                self.step(&conversation, &step, &working).await?
             };
             if let Some(ending) = ending {
                 return Ok(ending);
@@ -96,7 +148,37 @@ impl Loop {
         }
     }
 
-    fn limit_reached(&self, conversation: &Conversation, context: &Context) -> Option<String> {
+    pub(crate) fn route(&self, conversation: &Conversation) -> &Route {
+        self.tiers_above
+            .iter()
+            .take(conversation.run.escalations)
+            .next_back()
+            .unwrap_or(&self.route)
+    }
+
+    /// Tells the model the user's facts, if they are not what it was last told.
+    async fn read_memory(
+        &self,
+        conversation: &Conversation,
+        context: &Context,
+    ) -> Result<(), StoreError> {
+        let facts = match self.aids.as_ref().and_then(|aids| aids.memory.as_ref()) {
+            Some(memory) => memory.facts(&context.user).await?,
+            None => Default::default(),
+        };
+        if facts == conversation.facts {
+            Ok(())
+        } else {
+            context.stage(EventKind::Remembered(facts))
+        }
+    }
+
+    fn limit_reached(
+        &self,
+        conversation: &Conversation,
+        shares: Shares,
+        working: &Context,
+    ) -> Option<String> {
         let run = &conversation.run;
         // One more step must leave enough for a last turn of about the same size.
         let requests = if run.steps == 0 { 1 } else { 2 };
@@ -105,37 +187,51 @@ impl Loop {
                 "the limit of {} is reached",
                 text::count(self.limits.max_steps as usize, "step")
             ))
-        } else if run.repeats >= MOST_REPEATS {
+        } else if run.is_going_round() {
             Some(format!("the same call gave the same result {MOST_REPEATS} times in a row"))
-        } else if context.budget.left() < conversation.estimated_tokens().saturating_mul(requests) {
+        } else if working.budget.left() < conversation.tokens_in(shares).saturating_mul(requests) {
             Some("the limit on tokens is reached".to_owned())
-        } else if context.deadline <= tokio::time::Instant::now() {
-            Some("the limit on time is reached".to_owned())
         } else {
-            None
+            time_left(working).is_zero().then(|| "the limit on time is reached".to_owned())
         }
     }
 
     async fn step(
         &self,
         conversation: &Conversation,
-        context: &Context,
+        step: &Context,
+        working: &Context,
     ) -> Result<Option<Ending>, StoreError> {
-        Ok(match self.ask(conversation, self.tools.specs(), context).await? {
-            // Time running out is a limit like the others, and is met as one.
-            Ok(()) | Err(Halt::OutOfTime) => None,
-            Err(Halt::Cancelled) => Some(cancelled()),
-            Err(Halt::Model(error @ ModelError::Overflow(_))) if conversation.run.steps > 0 => {
-                Some(partial(conversation.run.account(), &error.to_string()))
+        let (run, frame) = (&conversation.run, self.frame(conversation));
+        let failed = |why: String| {
+            Some(Ending::without_answer(
+                Status::Failed,
+                format!("{}: {why}", conversation.next_step()),
+            ))
+        };
+        if run.rejections >= MOST_REJECTIONS {
+            return Ok(failed(format!(
+                "the model's last {MOST_REJECTIONS} replies could not be used: {}",
+                run.problem
+            )));
+        }
+        if let Some(reason) = self.limit_reached(conversation, frame.shares(conversation), working)
+        {
+            return step.stage(EventKind::LimitReached { reason }).map(|()| None);
+        }
+        Ok(match self.ask(conversation, &frame, step).await? {
+            Ok(()) => None,
+            Err((_, Halt::Cancelled)) => Some(Ending::cancelled()),
+            // The run's time is a limit like the others, and is met as one.
+            Err((_, Halt::OutOfTime)) if time_left(working).is_zero() => None,
+            Err((_, Halt::OutOfTime)) => {
+                let reason = format!("a step took over its limit of {}", self.limits.step_timeout);
+                step.stage(EventKind::LimitReached { reason }).map(|()| None)?
             }
-            Err(Halt::Model(error)) => {
-                let reason = format!(
-                    "{}, asking model {}: {error}",
-                    conversation.next_step(),
-                    self.setup.model
-                );
-                Some(Ending::without_answer(Status::Failed, reason))
+            Err((_, Halt::Model(error @ ModelError::Overflow(_)))) if run.steps > 0 => {
+                Some(partial(run.account(), &error.to_string()))
             }
+            Err((model, Halt::Model(error))) => failed(format!("asking model {model}: {error}")),
         })
     }
 
@@ -146,75 +242,97 @@ impl Loop {
         reason: &str,
         context: &Context,
     ) -> Result<Option<Ending>, StoreError> {
-        let run = &conversation.run;
-        if let Some(answer) = &run.answer {
-            return Ok(Some(partial(answer.clone(), reason)));
+        let (run, frame) =
+            (&conversation.run, Frame { tools: Vec::new(), ..self.frame(conversation) });
+        let is_paid_for =
+            context.budget.left() >= conversation.tokens_in(frame.shares(conversation));
+        let context = context.until(Instant::now() + self.limits.step_timeout.0);
+        if !run.has_had_last_turn && is_paid_for {
+            match self.ask(conversation, &frame, &context).await? {
+                Ok(()) => return Ok(None),
+                Err((_, Halt::Cancelled)) => return Ok(Some(Ending::cancelled())),
+                Err((_, Halt::OutOfTime | Halt::Model(_))) => {}
+            }
         }
-        let can_ask =
-            !run.has_had_last_turn && context.budget.left() >= conversation.estimated_tokens();
-        Ok(match can_ask {
-            true => match self.ask(conversation, &[], context).await? {
-                Ok(()) => None,
-                Err(Halt::Cancelled) => Some(cancelled()),
-                Err(Halt::OutOfTime | Halt::Model(_)) => Some(partial(run.account(), reason)),
-            },
-            false => Some(partial(run.account(), reason)),
-        })
+        Ok(Some(partial(run.account(), reason)))
     }
 
-    /// Sends the conversation, and records the reply as one to act on or as one to correct.
+    /// Records one move: room made for the request, a reply to act on, or one to correct.
     async fn ask(
         &self,
         conversation: &Conversation,
-        tools: &[Arc<ToolSpec>],
+        frame: &Frame,
         context: &Context,
-    ) -> Result<Result<(), Halt>, StoreError> {
+    ) -> Result<Result<(), (&str, Halt)>, StoreError> {
+        let (route, shares) = (self.route(conversation), frame.shares(conversation));
         let context = context.at(conversation.next_step());
-        let event = match self.request(conversation, tools, &context).await {
+        if self.make_room(conversation, shares, &context).await? {
+            return Ok(if time_left(&context).is_zero() {
+                Err((&route.first.name, Halt::OutOfTime))
+            } else {
+                Ok(())
+            });
+        }
+        // Some servers cut a prompt that is too long, and say nothing.
+        let tokens = conversation.tokens_in(shares).max(Usage::estimate(shares.total()));
+        if let Some(window) = self.window(conversation).filter(|&window| tokens > window) {
+            let error = ModelError::Overflow(format!("about {tokens} tokens, of {window}"));
+            return Ok(Err((&route.first.name, Halt::Model(error))));
+        }
+        let request = Request {
+            instructions: &frame.instructions,
+            messages: conversation.history.messages(),
+            tools: &frame.tools,
+            max_output: None,
+        };
+        let audience = if context.path.depth_in(&EventPath::root()) == Some(1) {
+            Audience::Watching
+        } else {
+            Audience::Nobody
+        };
+        let (name, replied) = route.ask(&request, audience, &context).await?;
+        let (run, model) = (&conversation.run, name.to_owned());
+        // A request that can be made no smaller is sent once more: llama.cpp's slots share one window.
+        let may_fit = run.overflows == 0
+            || (run.overflows < MOST_OVERFLOWS
+                && run.overflowed_at.is_some_and(|bytes| shares.total() < bytes));
+        let event = match replied {
             Ok(draft) => {
-                let usage = draft.usage;
-                match translate(draft, tools, &conversation.call_ids, &context.path) {
-                    Ok(reply) => EventKind::Replied { reply, usage },
+                let (usage, specs) =
+                    (draft.usage, if frame.tools.is_empty() { &[][..] } else { &self.specs });
+                match self.translator(conversation, specs).translate(draft, &context.path) {
+                    Ok(reply) => EventKind::Replied { reply, usage, model, shares },
                     Err(Rejection { reply, problem }) => {
-                        EventKind::Rejected { reply: *reply, problem, usage }
+                        EventKind::Rejected { reply: *reply, problem, usage, model }
                     }
                 }
             }
-            Err(Halt::Model(ModelError::Garbled(problem))) => {
-                EventKind::Rejected { reply: Reply::default(), problem, usage: Usage::default() }
+            Err(Halt::Model(ModelError::Garbled(problem))) => EventKind::Rejected {
+                reply: Reply::default(),
+                problem,
+                usage: Usage::default(),
+                model,
+            },
+            Err(Halt::Model(ModelError::Overflow(cause))) if may_fit => {
+                EventKind::Overflowed { bytes: shares.total(), cause }
             }
-            Err(halt) => return Ok(Err(halt)),
+            Err(halt) => return Ok(Err((name, halt))),
         };
-        context.budget.spend(event.usage().total());
-        context.record(event).await.map(Ok)
+        context.stage(event).map(Ok)
     }
 
-    async fn request(
-        &self,
-        conversation: &Conversation,
-        tools: &[Arc<ToolSpec>],
-        context: &Context,
-    ) -> Result<Draft, Halt> {
-        let tokens = conversation.estimated_tokens();
-        // Some servers cut a prompt that is too long, and say nothing.
-        if let Some(window) = self.limits.context_window.filter(|&window| tokens > window) {
-            return Err(Halt::Model(ModelError::Overflow(format!(
-                "about {tokens} tokens, of {window}"
-            ))));
-        }
-        let request = Request {
-            instructions: &self.setup.instructions,
-            messages: &conversation.messages,
+    fn translator<'a>(
+        &'a self,
+        conversation: &'a Conversation,
+        tools: &'a [Arc<ToolSpec>],
+    ) -> Translator<'a> {
+        let history = self.aids.is_some().then_some(&conversation.history);
+        Translator {
             tools,
-            max_output: None,
-        };
-        let mut visible = Visible::default();
-        let mut on_text = |piece: &str| {
-            visible.push(piece, |shown| context.recorder.observer().text(&context.path, shown))
-        };
-        let replying = timeout_at(context.deadline, self.model.complete(&request, &mut on_text));
-        let reply = context.cancel.run_until_cancelled(replying).await.ok_or(Halt::Cancelled)?;
-        reply.map_err(|_| Halt::OutOfTime)?.map_err(Halt::Model)
+            output_schema: self.output_schema.as_ref(),
+            used_ids: &conversation.call_ids,
+            history,
+        }
     }
 
     /// Makes the next call, or all of the next run of `read` calls side by side.
@@ -223,26 +341,47 @@ impl Loop {
         conversation: &Conversation,
         context: &Context,
     ) -> Result<Option<Ending>, StoreError> {
-        let reads = conversation.pending().take_while(|(_, call)| self.only_reads(call)).count();
-        let make = async |(path, call): (&EventPath, &ToolCall)| {
-            self.tools.call(&call.tool, &call.arguments, &context.at(path.clone())).await
+        let only_reads = |call: &ToolCall| {
+            self.specs.iter().any(|spec| spec.name == call.tool && spec.effect == Effect::Read)
         };
-        let batch: Vec<_> = conversation.pending().take(reads.max(1)).map(make).collect();
+        let reads = conversation.pending().take_while(|(_, call)| only_reads(call)).count();
+        let mut batch = Vec::new();
+        for (path, call) in conversation.pending().take(reads.max(1)) {
+            batch.push(self.make_call(conversation, call, context.at(path.clone())));
+        }
         let called = join_all(batch).await.into_iter().collect::<Result<Vec<_>, _>>()?;
-        Ok(if called.contains(&Called::Waiting) {
-            Some(Ending::without_answer(Status::Waiting, "a person must answer"))
-        } else {
-            called.contains(&Called::Cancelled).then(cancelled)
+        Ok(match called.contains(&Called::Waiting) {
+            true => Some(Ending::waiting()),
+            false => called.contains(&Called::Cancelled).then(Ending::cancelled),
         })
     }
 
-    fn only_reads(&self, call: &ToolCall) -> bool {
-        self.tools.specs().iter().any(|spec| spec.name == call.tool && spec.effect == Effect::Read)
+    async fn make_call(
+        &self,
+        conversation: &Conversation,
+        call: &ToolCall,
+        context: Context,
+    ) -> Result<Called, StoreError> {
+        let Some((aids, own)) = self.aids.as_ref().zip(BuiltIn::of(call)) else {
+            let arguments = self.translator(conversation, &self.specs).expanded(call);
+            return self.tools.call(&call.tool, &arguments, &context).await;
+        };
+        let changes_memory = matches!(own, BuiltIn::Remember(_));
+        let ceiling =
+            self.room(conversation, self.frame(conversation).shares(conversation)).ceiling;
+        let room =
+            (aids.largest_result.0 / 4 * 3).min(ceiling.map_or(usize::MAX, |bytes| bytes / 3));
+        let outcome = aids.call(own, self.tools.specs(), conversation, room, &context).await?;
+        if changes_memory {
+            self.read_memory(conversation, &context).await?;
+        }
+        context.stage(EventKind::Finished { outcome: outcome.clone(), requests: Vec::new() })?;
+        Ok(Called::Finished(outcome))
     }
 }
 
-fn cancelled() -> Ending {
-    Ending::without_answer(Status::Cancelled, "it was cancelled")
+fn time_left(context: &Context) -> Duration {
+    context.deadline.saturating_duration_since(Instant::now())
 }
 
 fn partial(answer: String, reason: &str) -> Ending {

@@ -2,61 +2,67 @@
 
 use std::collections::HashSet;
 
+use host_context::History;
 use host_core::{
-    Event, EventKind, EventPath, Message, Outcome, Recorder, Reply, Setup, ToolCall, Usage, text,
+    Effect, Event, EventKind, EventPath, Facts, Outcome, Recorder, Reply, Setup, ToolCall,
+    ToolName, Usage,
 };
 
+use crate::built_in::{BuiltIn, Remember};
 use crate::feedback;
+use crate::run::Run;
+
+/// Loading one more tool than this takes the oldest off the offer.
+const MOST_LOADED: usize = 24;
 
 #[derive(Default)]
 pub(crate) struct Conversation {
     scope: EventPath,
     events_read: usize,
-    pub(crate) messages: Vec<Message>,
+    pub(crate) history: History,
     pub(crate) setup: Option<Setup>,
     pub(crate) call_ids: HashSet<String>,
     /// Steps of every run so far, which numbers the next one's path.
-    steps: u32,
+    pub(crate) steps: u32,
     /// The calls of the last reply, until all have their outcomes.
     open: Vec<OpenCall>,
-    /// The size of the last exchange as the server counted it, and the bytes added since.
-    counted_tokens: u64,
-    uncounted_bytes: usize,
+    pub(crate) facts: Facts,
+    pub(crate) notes: Facts,
+    /// The tools that the model has asked to be told of.
+    pub(crate) loaded: Vec<ToolName>,
+    pub(crate) window: Option<u64>,
+    /// The last request as the server counted it, and its bytes.
+    pub(crate) gauge: Option<(u64, usize)>,
+    /// The step at which a summary last failed, unless one has been made since.
+    pub(crate) summary_failed_at: Option<u32>,
     pub(crate) run: Run,
-}
-
-/// What has happened since the last input.
-#[derive(Default)]
-pub(crate) struct Run {
-    pub(crate) steps: u32,
-    /// Unusable replies in a row, and what was wrong with the last.
-    pub(crate) rejections: u32,
-    pub(crate) problem: String,
-    /// Steps in a row that made the same calls and got the same results.
-    pub(crate) repeats: u32,
-    pub(crate) limit: Option<String>,
-    pub(crate) has_had_last_turn: bool,
-    pub(crate) answer: Option<String>,
-    finished: Vec<(ToolCall, Outcome)>,
-    /// Where the last step's calls begin in `finished`.
-    last_step: usize,
 }
 
 struct OpenCall {
     path: EventPath,
     call: ToolCall,
+    /// It can change something, and has begun.
+    is_in_doubt: bool,
     outcome: Option<Outcome>,
 }
 
 impl Conversation {
-    pub(crate) fn new(scope: EventPath) -> Self {
-        Self { scope, ..Self::default() }
+    pub(crate) fn new(scope: EventPath, history: History) -> Self {
+        Self { scope, history, ..Self::default() }
     }
 
     pub(crate) fn catch_up(&mut self, recorder: &Recorder) {
         let state = recorder.state();
-        state.events[self.events_read..].iter().for_each(|event| self.apply(event));
-        self.events_read = state.events.len();
+        let events = state.within(&self.scope);
+        for event in &events[self.events_read..] {
+            self.apply(event);
+            if event.sequence < state.resumed_at {
+                (self.run.rejections, self.run.overflows) = (0, 0);
+            }
+        }
+        self.events_read = events.len();
+        drop(state);
+        self.history.render();
     }
 
     pub(crate) fn next_step(&self) -> EventPath {
@@ -68,72 +74,129 @@ impl Conversation {
         self.open.iter().filter(|open| open.outcome.is_none()).map(|open| (&open.path, &open.call))
     }
 
-    /// About how many tokens the next request holds.
-    pub(crate) fn estimated_tokens(&self) -> u64 {
-        self.counted_tokens.saturating_add(Usage::estimate(self.uncounted_bytes))
-    }
-
     fn apply(&mut self, event: &Event) {
-        match (&event.kind, event.path.depth_in(&self.scope)) {
-            (EventKind::Resumed, _) => self.run.rejections = 0,
-            (EventKind::Input { text }, Some(0)) => {
+        match &event.kind {
+            EventKind::Input { text } => {
                 self.close_step();
                 self.run = Run::default();
-                self.tell(text.clone());
+                self.history.add_input(self.steps + 1, text.clone());
             }
-            (EventKind::Configured(setup), Some(0)) => self.setup = Some(setup.clone()),
-            (EventKind::LimitReached { reason }, Some(0)) => {
+            EventKind::Configured(setup) => self.setup = Some(setup.clone()),
+            EventKind::LimitReached { reason } => {
                 self.run.limit = Some(reason.clone());
-                self.tell(feedback::last_turn(reason));
+                self.history.add_remark(feedback::last_turn(reason));
             }
-            (EventKind::Replied { reply, usage }, Some(1)) => {
-                self.add_reply(reply, *usage);
+            EventKind::Replied { reply, usage, shares, .. } => {
+                self.add_reply(reply);
+                self.measure(*usage, shares.total());
                 self.run.rejections = 0;
                 self.run.answer = reply.calls.is_empty().then(|| reply.text.clone());
-                let calls = reply.calls.iter().cloned().enumerate();
-                let open = calls.map(|(index, call)| OpenCall {
+                let open = |(index, call): (usize, &ToolCall)| OpenCall {
                     path: event.path.call(index),
-                    call,
+                    call: call.clone(),
+                    is_in_doubt: false,
                     outcome: None,
-                });
-                self.open = open.collect();
+                };
+                self.open = reply.calls.iter().enumerate().map(open).collect();
             }
-            (EventKind::Rejected { reply, problem, usage }, Some(1)) => {
-                self.reject(reply, problem, *usage)
+            EventKind::Rejected { reply, problem, .. } => self.reject(reply, problem),
+            EventKind::Intent(execution) if execution.effect != Effect::Read => {
+                let holds = |open: &&mut OpenCall| event.path.depth_in(&open.path).is_some();
+                self.open.iter_mut().filter(holds).for_each(|open| open.is_in_doubt = true);
             }
-            (EventKind::Finished { outcome, .. }, Some(2)) => {
-                if let Some(open) = self.open.iter_mut().find(|open| open.path == event.path) {
-                    open.outcome = Some(outcome.clone());
-                }
-                if self.pending().next().is_none() {
-                    self.close_step();
+            EventKind::Finished { outcome, .. } => self.finish_call(&event.path, outcome),
+            EventKind::Window { tokens } => self.window = Some(*tokens),
+            EventKind::Overflowed { bytes, .. } => {
+                self.run.overflows += 1;
+                self.run.overflowed_at =
+                    Some(self.run.overflowed_at.map_or(*bytes, |earlier| earlier.min(*bytes)));
+            }
+            EventKind::Shrunk { through, to } => self.history.shrink(*through, *to),
+            EventKind::Summarised { through, summary, .. } => {
+                self.summary_failed_at = None;
+                self.history.summarise(*through, summary.clone(), self.notes.clone());
+            }
+            EventKind::NotSummarised { .. } => self.summary_failed_at = Some(self.steps),
+            EventKind::Remembered(facts) => {
+                for (key, old) in std::mem::replace(&mut self.facts, facts.clone()) {
+                    if facts.get(&key) != Some(&old) {
+                        self.history.outdate(&key, &old, None);
+                    }
                 }
             }
             _ => {}
         }
     }
 
-    fn add_reply(&mut self, reply: &Reply, usage: Usage) {
+    fn add_reply(&mut self, reply: &Reply) {
         self.steps += 1;
         self.run.steps += 1;
+        self.run.overflows = 0;
         self.run.has_had_last_turn = self.run.limit.is_some();
-        if usage.total() > 0 {
-            (self.counted_tokens, self.uncounted_bytes) = (usage.total(), 0);
-        }
         self.call_ids.extend(reply.calls.iter().map(|call| call.id.clone()));
         if !reply.text.is_empty() || !reply.calls.is_empty() {
-            self.messages.push(Message::Assistant(reply.clone()));
+            self.history.add_reply(self.steps, reply.clone());
         }
     }
 
-    fn reject(&mut self, reply: &Reply, problem: &str, usage: Usage) {
-        self.add_reply(reply, usage);
+    fn measure(&mut self, usage: Usage, bytes: usize) {
+        if usage.input_tokens > 0 && bytes > 0 {
+            self.gauge = Some((usage.input_tokens, bytes));
+        }
+    }
+
+    fn reject(&mut self, reply: &Reply, problem: &str) {
+        self.add_reply(reply);
         self.run.rejections += 1;
+        self.run.escalations += 1;
         self.run.problem = problem.to_owned();
         if reply.calls.is_empty() {
-            self.tell(feedback::rejection(problem));
+            self.history.add_remark(feedback::rejection(problem));
         }
-        reply.calls.iter().for_each(|call| self.add_result(call, feedback::rejection(problem)));
+        reply
+            .calls
+            .iter()
+            .for_each(|call| self.history.add_told(call.id.clone(), feedback::rejection(problem)));
+    }
+
+    fn finish_call(&mut self, path: &EventPath, outcome: &Outcome) {
+        let Some(open) = self.open.iter_mut().find(|open| open.path == *path) else {
+            return;
+        };
+        open.outcome = Some(outcome.clone());
+        match (BuiltIn::of(&open.call), outcome) {
+            (Some(BuiltIn::Remember(note @ Remember { task: true, .. })), Outcome::Value(_)) => {
+                self.note(&note)
+            }
+            (Some(BuiltIn::Load(load)), Outcome::Value(_)) => {
+                load.names
+                    .iter()
+                    .filter_map(|name| name.parse().ok())
+                    .for_each(|name| self.load(name));
+            }
+            _ => {}
+        }
+        if self.pending().next().is_none() {
+            self.close_step();
+        }
+    }
+
+    fn note(&mut self, note: &Remember) {
+        let (key, new) = (note.key(), note.value());
+        let old = match new {
+            Some(value) => self.notes.insert(key.clone(), value.to_owned()),
+            None => self.notes.remove(&key),
+        };
+        if let Some(old) = old.filter(|old| Some(old.as_str()) != new) {
+            self.history.outdate(&key, &old, new);
+        }
+    }
+
+    fn load(&mut self, name: ToolName) {
+        if !self.loaded.contains(&name) {
+            self.loaded.push(name);
+            self.loaded.drain(..self.loaded.len().saturating_sub(MOST_LOADED));
+        }
     }
 
     /// Gives every open call exactly one result, as the APIs require, whether or not it ran.
@@ -141,57 +204,24 @@ impl Conversation {
         if self.open.is_empty() {
             return;
         }
-        let this_step = self.run.finished.len();
-        for OpenCall { call, outcome, .. } in std::mem::take(&mut self.open) {
-            self.add_result(
-                &call,
-                outcome.as_ref().map_or(feedback::NOT_RUN.to_owned(), feedback::outcome),
-            );
-            self.run.finished.extend(outcome.map(|outcome| (call, outcome)));
+        let mut finished = Vec::new();
+        for (index, OpenCall { call, is_in_doubt, outcome, .. }) in
+            std::mem::take(&mut self.open).into_iter().enumerate()
+        {
+            let id = call.id.clone();
+            match &outcome {
+                // A skill's instructions must stay in sight.
+                Some(Outcome::Value(value))
+                    if !matches!(BuiltIn::of(&call), Some(BuiltIn::Load(_))) =>
+                {
+                    self.history.add_value(id, index, value.clone());
+                }
+                Some(outcome) => self.history.add_told(id, feedback::outcome(outcome)),
+                None if is_in_doubt => self.history.add_told(id, feedback::IN_DOUBT.to_owned()),
+                None => self.history.add_told(id, feedback::NOT_FINISHED.to_owned()),
+            }
+            finished.extend(outcome.map(|outcome| (call, outcome)));
         }
-        let substance = |range: std::ops::Range<usize>| {
-            self.run.finished[range]
-                .iter()
-                .map(|(call, outcome)| (&call.tool, &call.arguments, outcome))
-        };
-        let is_repeat = substance(self.run.last_step..this_step)
-            .eq(substance(this_step..self.run.finished.len()));
-        self.run.repeats = if is_repeat { self.run.repeats + 1 } else { 1 };
-        self.run.last_step = this_step;
-    }
-
-    fn add_result(&mut self, call: &ToolCall, content: String) {
-        self.uncounted_bytes += content.len();
-        self.messages.push(Message::ToolResult { call_id: call.id.clone(), content });
-    }
-
-    /// Some chat templates refuse two user messages in a row, so those become one.
-    fn tell(&mut self, text: String) {
-        self.uncounted_bytes += text.len();
-        match self.messages.last_mut() {
-            Some(Message::User(earlier)) => earlier.extend(["\n\n", &text]),
-            Some(_) | None => self.messages.push(Message::User(text)),
-        }
-    }
-}
-
-impl Run {
-    /// The host's own account, for when the model can give none.
-    pub(crate) fn account(&self) -> String {
-        const MOST_LISTED: usize = 30;
-
-        let made = text::count(self.finished.len(), "tool call");
-        let mut lines = vec![format!("The run stopped before an answer, after {made}.")];
-        let listed = &self.finished[self.finished.len().saturating_sub(MOST_LISTED)..];
-        for (call, outcome) in listed {
-            let result = feedback::outcome(outcome);
-            let result = text::clip(&result, 400).replace('\n', " ");
-            lines.push(format!(
-                "- {} {}: {result}",
-                call.tool,
-                text::clip(call.arguments.as_str(), 200)
-            ));
-        }
-        lines.join("\n")
+        self.run.add_step(finished);
     }
 }

@@ -2,7 +2,9 @@
 
 use host_core::{ErrorKind, Outcome};
 
-pub(crate) const NOT_RUN: &str = "Not run: the run ended first.";
+pub(crate) const NOT_FINISHED: &str = "Not finished: the run ended first.";
+pub(crate) const IN_DOUBT: &str =
+    "Interrupted: it may or may not have taken effect. Find out before calling it again.";
 
 /// Each way of not getting a value reads differently, and says what to do next.
 pub(crate) fn outcome(outcome: &Outcome) -> String {

@@ -4,9 +4,14 @@
 //! after a wait or a crash is the same as running.
 
 mod agent_loop;
+mod built_in;
 mod conversation;
+mod economy;
 mod feedback;
+mod route;
+mod run;
 mod translate;
 
-pub use agent_loop::{Loop, LoopLimits};
-pub use translate::{Rejection, translate};
+pub use agent_loop::{Blueprint, Loop, LoopLimits};
+pub use built_in::Aids;
+pub use route::{Candidate, Route};

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use host_core::{PluginName, SessionId, ToolName};
+use host_core::{PluginName, SessionId, ToolName, UserName};
 use host_net::Address;
 
 /// Runs AI agents whose tools are sandboxed WASI components.
@@ -59,6 +59,10 @@ pub(crate) enum Command {
     },
     /// Go on with a session after a crash, a failure or Ctrl-C
     Resume { id: SessionId },
+    /// Give up a session that waits, or that was interrupted
+    Cancel { id: SessionId },
+    /// List or delete what agents remember of a user
+    Memory(Memory),
     /// List sessions, newest first
     Sessions {
         /// How many to list
@@ -139,6 +143,29 @@ pub(crate) struct Run {
     pub(crate) session: Option<SessionId>,
     #[command(flatten)]
     pub(crate) mount: Mount,
+}
+
+#[derive(Args)]
+pub(crate) struct Memory {
+    /// [default: this account]
+    #[arg(long, global = true, value_name = "NAME")]
+    pub(crate) user: Option<UserName>,
+    #[command(subcommand)]
+    pub(crate) action: Option<MemoryAction>,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum MemoryAction {
+    /// List the facts
+    List,
+    /// Delete facts
+    Delete {
+        #[arg(value_name = "KEY", required_unless_present = "all")]
+        keys: Vec<String>,
+        /// Every one
+        #[arg(long, conflicts_with = "keys")]
+        all: bool,
+    },
 }
 
 #[derive(Args)]

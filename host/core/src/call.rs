@@ -8,7 +8,8 @@ use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
-    Effect, EventKind, EventPath, Json, Outcome, Recorder, StoreError, ToolName, ToolSpec, UserName,
+    Effect, EventKind, EventPath, Json, Outcome, Question, Recorder, StoreError, ToolName,
+    ToolSpec, UserName, Wait,
 };
 
 #[async_trait]
@@ -55,7 +56,26 @@ impl Context {
     }
 
     pub async fn record(&self, kind: EventKind) -> Result<(), StoreError> {
-        self.recorder.record(&self.path, kind).await
+        self.stage(kind)?;
+        self.recorder.flush().await
+    }
+
+    /// See [`Recorder::stage`].
+    pub fn stage(&self, kind: EventKind) -> Result<(), StoreError> {
+        self.budget.spend(kind.usage().total());
+        self.recorder.stage(&self.path, kind)
+    }
+
+    /// Puts a question to a person, unless it is open already.
+    pub async fn ask(&self, question: Question) -> Result<(), StoreError> {
+        let is_it = |wait: &Wait| wait.path == self.path && wait.question == question;
+        let is_open = self.recorder.state().waits.iter().any(is_it);
+        if is_open { Ok(()) } else { self.record(EventKind::Asked(question)).await }
+    }
+
+    /// The same, but ending by `deadline` at the latest.
+    pub fn until(&self, deadline: Instant) -> Self {
+        Self { deadline: self.deadline.min(deadline), ..self.clone() }
     }
 }
 
@@ -72,7 +92,7 @@ impl Budget {
         self.0.load(Ordering::Relaxed)
     }
 
-    pub fn spend(&self, tokens: u64) {
+    fn spend(&self, tokens: u64) {
         self.0.update(Ordering::Relaxed, Ordering::Relaxed, |left| left.saturating_sub(tokens));
     }
 }

@@ -3,6 +3,7 @@
 //! These types are a stored format. A change that an older event would not fit needs a new
 //! [`FORMAT_VERSION`] and a migration in the store.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
@@ -10,8 +11,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Digest, Effect, EventPath, Json, Outcome, Reply, SessionId, ToolError, ToolName, Usage,
-    UserName,
+    Access, Decision, Digest, Effect, Ending, EventPath, Json, Outcome, Question, Reply, SessionId,
+    Shares, Status, ToolName, Usage, UserName,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -34,7 +35,7 @@ pub enum EventKind {
     Started(Start),
     /// The folder at `/workspace` is another from here on.
     Mounted(Workspace),
-    /// A person's message, which begins a run.
+    /// A message, which begins a run. At the root it is a person's.
     Input {
         text: String,
     },
@@ -45,13 +46,49 @@ pub enum EventKind {
     Replied {
         reply: Reply,
         usage: Usage,
+        /// Its name in the config.
+        #[serde(default)]
+        model: String,
+        #[serde(default)]
+        shares: Shares,
     },
     /// A reply could not be used, and the model is told why.
     Rejected {
         reply: Reply,
         problem: String,
         usage: Usage,
+        #[serde(default)]
+        model: String,
     },
+    Incident(Incident),
+    /// The server has told how many tokens a request may hold.
+    Window {
+        tokens: u64,
+    },
+    /// A request of this many bytes did not fit the model's window.
+    Overflowed {
+        bytes: usize,
+        cause: String,
+    },
+    /// From here on, what is large in the steps up to `through` is sent in a shorter form.
+    Shrunk {
+        through: u32,
+        to: Form,
+    },
+    /// From here on, a summary stands for the steps up to `through`.
+    Summarised {
+        through: u32,
+        summary: String,
+        usage: Usage,
+        /// Empty where the host wrote it.
+        model: String,
+    },
+    NotSummarised {
+        cause: String,
+        usage: Usage,
+    },
+    /// What the model is told of its user, from here on.
+    Remembered(Facts),
     /// A limit was reached, and the model is asked for its best answer.
     LimitReached {
         reason: String,
@@ -88,6 +125,13 @@ impl EventKind {
             | Self::Intent(execution) => vec![&mut execution.arguments],
             Self::Finished { outcome: Outcome::Value(value), .. } => vec![value],
             Self::Started(_)
+            | Self::Incident(_)
+            | Self::Window { .. }
+            | Self::Overflowed { .. }
+            | Self::Shrunk { .. }
+            | Self::Summarised { .. }
+            | Self::NotSummarised { .. }
+            | Self::Remembered(_)
             | Self::Mounted(_)
             | Self::Input { .. }
             | Self::Resumed
@@ -101,21 +145,63 @@ impl EventKind {
     /// The tokens that this event spent.
     pub fn usage(&self) -> Usage {
         match self {
-            Self::Replied { usage, .. } | Self::Rejected { usage, .. } => *usage,
+            Self::Replied { usage, .. }
+            | Self::Rejected { usage, .. }
+            | Self::Summarised { usage, .. }
+            | Self::NotSummarised { usage, .. } => *usage,
             _ => Usage::default(),
         }
     }
+}
 
+impl Event {
     /// The status that this event puts its session in, if it changes it.
     pub fn status(&self) -> Option<Status> {
-        match self {
-            Self::Started(Start { subject: Subject::Agent(_), .. }) => Some(Status::Queued),
-            Self::Started(_) | Self::Input { .. } | Self::Resumed => Some(Status::Running),
-            Self::Stopped(ending) => Some(ending.status),
+        match &self.kind {
+            _ if !self.path.is_root() => None,
+            EventKind::Started(Start { subject: Subject::Call(_), .. })
+            | EventKind::Input { .. }
+            | EventKind::Resumed => Some(Status::Running),
+            EventKind::Started(_) => Some(Status::Queued),
+            EventKind::Stopped(ending) => Some(ending.status),
             _ => None,
         }
     }
 }
+
+/// What the host did about a tool or a model that failed. `what` is its name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Incident {
+    Retry { what: String, cause: String, wait_ms: u64 },
+    BreakerOpened { what: String },
+    Fallback { what: String, to: String, cause: String },
+}
+
+impl fmt::Display for Incident {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Retry { what, cause, wait_ms } => {
+                write!(formatter, "trying {what} again in {wait_ms} ms: {cause}")
+            }
+            Self::BreakerOpened { what } => write!(formatter, "the breaker of {what} has opened"),
+            Self::Fallback { what, to, cause } => {
+                write!(formatter, "falling back from {what} to {to}: {cause}")
+            }
+        }
+    }
+}
+
+/// How much of a large value a model is sent. The rest stays one call away, by its handle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Form {
+    Preview,
+    Line,
+}
+
+/// Values by their keys.
+pub type Facts = BTreeMap<String, String>;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Start {
@@ -161,6 +247,9 @@ pub struct Setup {
     pub instructions: String,
     /// The tools on offer, as a list of [`crate::ToolSpec`].
     pub tools: Json,
+    /// A result of more bytes is sent as a preview.
+    #[serde(default)]
+    pub largest_result: usize,
 }
 
 /// One run of one tool. An approval covers exactly one of these.
@@ -181,96 +270,4 @@ pub struct Outbound {
     pub slot: String,
     pub request: String,
     pub result: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Question {
-    Approval {
-        execution: Execution,
-    },
-    /// A `once` call began and did not answer, so its effect may or may not have happened.
-    UnknownOutcome {
-        execution: Execution,
-        cause: ToolError,
-        #[serde(default, skip_serializing_if = "Vec::is_empty")]
-        requests: Vec<Outbound>,
-    },
-}
-
-impl Question {
-    pub fn execution(&self) -> &Execution {
-        match self {
-            Self::Approval { execution } | Self::UnknownOutcome { execution, .. } => execution,
-        }
-    }
-
-    pub fn is_settled_by(&self, decision: &Decision) -> bool {
-        match decision {
-            Decision::Approved | Decision::Denied { .. } => matches!(self, Self::Approval { .. }),
-            Decision::Happened | Decision::NotHappened | Decision::Again => {
-                matches!(self, Self::UnknownOutcome { .. })
-            }
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Decision {
-    Approved,
-    Denied { reason: Option<String> },
-    Happened,
-    NotHappened,
-    Again,
-}
-
-/// A question that is still open.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Wait {
-    /// The sequence number of the event that asked.
-    pub id: u64,
-    pub path: EventPath,
-    pub question: Question,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Ending {
-    pub status: Status,
-    pub answer: Option<String>,
-    pub reason: String,
-}
-
-impl Ending {
-    pub fn without_answer(status: Status, reason: impl Into<String>) -> Self {
-        Self { status, answer: None, reason: reason.into() }
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    /// Accepted, and not yet begun.
-    #[default]
-    Queued,
-    Running,
-    Waiting,
-    Done,
-    Partial,
-    Failed,
-    Cancelled,
-}
-
-impl fmt::Display for Status {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.pad(match self {
-            Self::Queued => "queued",
-            Self::Running => "running",
-            Self::Waiting => "waiting",
-            Self::Done => "done",
-            Self::Partial => "partial",
-            Self::Failed => "failed",
-            Self::Cancelled => "cancelled",
-        })
-    }
 }

@@ -1,12 +1,13 @@
 //! Where events are kept.
 
 use std::error::Error;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Event, PluginName, SessionId, Status, ToolName, UserName};
+use crate::{Digest, Event, EventPath, PluginName, SessionId, Status, ToolName, UserName};
 
 #[async_trait]
 pub trait Store: crate::KeyValue {
@@ -33,8 +34,9 @@ pub trait Store: crate::KeyValue {
 /// The right to add to one session.
 #[async_trait]
 pub trait Journal: Send + Sync {
-    /// Fails unless the event's sequence number is the next and the caller still owns the session.
-    async fn append(&self, event: Event, durability: Durability) -> Result<(), StoreError>;
+    /// Stores all of the events or none. Fails unless the first one's sequence number is the next
+    /// and the caller still owns the session.
+    async fn append(&self, events: Arc<[Event]>, durability: Durability) -> Result<(), StoreError>;
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -93,8 +95,20 @@ pub enum Act {
     },
 }
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
+    #[error(
+        "session {session} stops at {}; once the cause is mended, go on with `host resume {session}`",
+        place(path)
+    )]
+    Recording {
+        session: SessionId,
+        path: EventPath,
+        #[source]
+        cause: Arc<StoreError>,
+    },
+    #[error("session {session} is {from}, and cannot become {to}")]
+    Move { session: SessionId, from: Status, to: Status },
     #[error("session {0} is in use by another run; wait for it to stop")]
     Owned(SessionId),
     #[error("session {0} has passed to another owner, so nothing more is recorded here")]
@@ -105,8 +119,12 @@ pub enum StoreError {
     Backend {
         doing: String,
         #[source]
-        cause: Box<dyn Error + Send + Sync>,
+        cause: Arc<dyn Error + Send + Sync>,
     },
+}
+
+fn place(path: &EventPath) -> &str {
+    if path.is_root() { "the start or the end of a run" } else { path.as_str() }
 }
 
 impl StoreError {
@@ -114,6 +132,6 @@ impl StoreError {
         doing: impl Into<String>,
         cause: impl Into<Box<dyn Error + Send + Sync>>,
     ) -> Self {
-        Self::Backend { doing: doing.into(), cause: cause.into() }
+        Self::Backend { doing: doing.into(), cause: cause.into().into() }
     }
 }

@@ -17,6 +17,9 @@ pub trait KeyValue: Send + Sync {
         quota: Size,
     ) -> Result<bool, StoreError>;
 
+    /// All of a space, in the order of its keys.
+    async fn entries(&self, space: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError>;
+
     /// In order.
     async fn keys(&self, space: &str, prefix: &str) -> Result<Vec<String>, StoreError>;
 }

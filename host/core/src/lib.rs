@@ -5,16 +5,21 @@ mod digest;
 pub mod disk;
 mod event;
 mod fault;
+mod guard;
 mod journal;
 mod json;
 mod key_value;
+mod lifecycle;
 mod model;
 mod names;
+mod observer;
 mod path;
+mod question;
 mod recorder;
 mod schema;
 mod secret;
 mod source;
+mod state;
 pub mod text;
 mod tool;
 mod units;
@@ -22,21 +27,27 @@ mod units;
 pub use call::{Budget, Called, Context, Tools};
 pub use digest::Digest;
 pub use event::{
-    Decision, Ending, Event, EventKind, Execution, FORMAT_VERSION, Outbound, Question, Setup,
-    Start, Status, Subject, Wait, Workspace,
+    Event, EventKind, Execution, FORMAT_VERSION, Facts, Form, Incident, Outbound, Setup, Start,
+    Subject, Workspace,
 };
 pub use fault::{Fault, Faults, Finding, Place};
+pub use guard::{Guard, Health, Pass, Policy};
 pub use journal::{Act, AuditRecord, Durability, Journal, SessionSummary, Store, StoreError};
 pub use json::Json;
 pub use key_value::KeyValue;
+pub use lifecycle::{Ending, Status};
 pub use model::{
-    Draft, DraftCall, Finish, Message, Model, ModelError, Reply, Request, ToolCall, Usage,
+    Draft, DraftCall, Finish, Message, Model, ModelError, Offer, OnText, Price, Reply, Request,
+    Shares, Tier, ToolCall, Usage,
 };
 pub use names::{NameError, PluginName, SessionId, SlotName, ToolName, UserName};
+pub use observer::{Observer, Progress, Unobserved};
 pub use path::EventPath;
-pub use recorder::{Observer, Progress, Recorder, SessionState, Unobserved};
+pub use question::{Decision, Question, Wait};
+pub use recorder::Recorder;
 pub use schema::{Schema, SchemaError};
 pub use secret::{REDACTED, Secret};
 pub use source::{Parsed, Source};
+pub use state::{SessionState, Spent};
 pub use tool::{Access, Effect, ErrorKind, Outcome, ToolError, ToolSpec};
-pub use units::{Size, Span};
+pub use units::{Rate, Size, Span};

@@ -1,13 +1,12 @@
 //! What passes between the loop and a model, in a form that belongs to no one API.
 
 use std::ops::AddAssign;
-use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 
-use crate::{Json, ToolName, ToolSpec};
+use crate::{Json, ToolName};
 
 #[async_trait]
 pub trait Model: Send + Sync {
@@ -15,14 +14,36 @@ pub trait Model: Send + Sync {
     async fn complete(
         &self,
         request: &Request<'_>,
-        on_text: &mut (dyn for<'text> FnMut(&'text str) + Send),
+        on_text: &mut OnText<'_>,
     ) -> Result<Draft, ModelError>;
+
+    /// How many tokens the server takes in one request, if it tells.
+    async fn window(&self) -> Option<u64>;
+}
+
+pub type OnText<'a> = dyn FnMut(&str) + Send + 'a;
+
+/// A tool as a model is told of it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Offer {
+    pub name: String,
+    pub description: String,
+    pub parameters: Json,
+}
+
+impl Offer {
+    /// About how many bytes of a request it takes.
+    pub fn size(&self) -> usize {
+        const WRAPPING: usize = 70;
+
+        WRAPPING + self.name.len() + self.description.len() + self.parameters.as_str().len()
+    }
 }
 
 pub struct Request<'a> {
     pub instructions: &'a str,
     pub messages: &'a [Message],
-    pub tools: &'a [Arc<ToolSpec>],
+    pub tools: &'a [Offer],
     /// A cap on the reply's length, in tokens.
     pub max_output: Option<u32>,
 }
@@ -83,12 +104,61 @@ pub struct ToolCall {
     pub arguments: Json,
 }
 
+/// The bytes of one request, by what they were spent on.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Shares {
+    pub instructions: usize,
+    pub tools: usize,
+    pub conversation: usize,
+    pub results: usize,
+}
+
+impl Shares {
+    pub fn total(&self) -> usize {
+        self.instructions + self.tools + self.conversation + self.results
+    }
+}
+
+/// The hardest work that a model is fit for, and how hard a piece of work is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Tier {
+    Easy,
+    Medium,
+    Hard,
+}
+
+/// For a million tokens, in any one currency.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Price {
+    pub input: f64,
+    pub output: f64,
+    /// Default: a tenth of `input`.
+    pub cached: Option<f64>,
+}
+
+impl Price {
+    pub fn of(&self, usage: Usage) -> f64 {
+        let fresh = usage.input_tokens.saturating_sub(usage.cached_tokens) as f64 * self.input;
+        let cached = usage.cached_tokens as f64 * self.cached.unwrap_or(self.input / 10.0);
+        (fresh + cached + usage.output_tokens as f64 * self.output) / 1e6
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Usage {
     pub input_tokens: u64,
     pub output_tokens: u64,
     /// The part of `input_tokens` that the server read from its prompt cache.
     pub cached_tokens: u64,
+    /// At the prices that held then.
+    #[serde(default, skip_serializing_if = "is_free")]
+    pub cost: f64,
+}
+
+fn is_free(cost: &f64) -> bool {
+    *cost == 0.0
 }
 
 impl Usage {
@@ -107,6 +177,7 @@ impl AddAssign for Usage {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
         self.cached_tokens = self.cached_tokens.saturating_add(other.cached_tokens);
+        self.cost += other.cost;
     }
 }
 
@@ -116,6 +187,9 @@ pub enum ModelError {
     /// The same request may work later.
     #[error("{message}")]
     Unavailable { message: String, retry_after: Option<Duration> },
+    /// The server is up, and its model will be.
+    #[error("{0}")]
+    Loading(String),
     /// The request does not fit the model's window.
     #[error("the conversation does not fit the model's context window: {0}")]
     Overflow(String),
@@ -130,5 +204,9 @@ pub enum ModelError {
 impl ModelError {
     pub fn unavailable(message: impl Into<String>) -> Self {
         Self::Unavailable { message: message.into(), retry_after: None }
+    }
+
+    pub fn refused(message: impl ToString) -> Self {
+        Self::Refused { message: message.to_string(), status: None }
     }
 }

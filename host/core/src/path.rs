@@ -48,6 +48,23 @@ impl EventPath {
         Some(rest.split('/').count())
     }
 
+    /// This path without the steps and calls at its end.
+    pub(crate) fn enclosing_scope(&self) -> &str {
+        let mut rest = &*self.0;
+        loop {
+            let (before, last) = rest.rsplit_once('/').unwrap_or(("", rest));
+            if !last.starts_with("step:") && !last.starts_with("call:") {
+                return rest;
+            }
+            rest = before;
+        }
+    }
+
+    /// The names of the loops, graphs and nodes that this path lies in, from the outermost.
+    pub fn scope_names(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.0.split('/').filter_map(|segment| segment.strip_prefix("scope:"))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -1,104 +1,29 @@
-//! One session in memory: its events, and the way to add to them.
+//! The way to add to a session.
 
-use std::collections::HashMap;
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
+use std::pin::pin;
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use jiff::Timestamp;
 
 use crate::{
-    Digest, Durability, Effect, Ending, Event, EventKind, EventPath, FORMAT_VERSION, Journal,
-    SessionId, Start, Status, StoreError, Usage, Wait, Workspace,
+    Digest, Durability, Effect, Event, EventKind, EventPath, FORMAT_VERSION, Journal, Observer,
+    SessionId, SessionState, StoreError,
 };
-
-/// Watches a session while it runs.
-pub trait Observer: Send + Sync {
-    /// An event has been stored.
-    fn event(&self, _event: &Event) {}
-
-    /// A piece of the reply that a model is writing at `path`.
-    fn text(&self, _path: &EventPath, _piece: &str) {}
-
-    /// What the call at `path` wrote to its standard output and error. It is not journalled.
-    fn printed(&self, _path: &EventPath, _text: &str) {}
-
-    fn progress(&self, _path: &EventPath, _progress: &Progress) {}
-
-    /// The `read` call at `path` tried to change something, and was refused in these words.
-    fn overreached(&self, _path: &EventPath, _refusal: &str) {}
-}
-
-/// How far a call says that it has come.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Progress {
-    pub done: f64,
-    pub total: Option<f64>,
-    pub message: Option<String>,
-}
-
-pub struct Unobserved;
-
-impl Observer for Unobserved {}
-
-/// The fold of a session's events that every layer needs.
-#[derive(Default)]
-pub struct SessionState {
-    pub events: Vec<Event>,
-    pub start: Option<Start>,
-    pub workspace: Option<Workspace>,
-    pub status: Status,
-    /// How the latest run stopped, unless one is under way.
-    pub ending: Option<Ending>,
-    pub usage: Usage,
-    pub waits: Vec<Wait>,
-    by_path: HashMap<EventPath, Vec<usize>>,
-}
-
-impl SessionState {
-    pub fn fold(events: impl IntoIterator<Item = Event>) -> Self {
-        let mut state = Self::default();
-        events.into_iter().for_each(|event| state.apply(event));
-        state
-    }
-
-    /// What has happened at exactly this path, in order.
-    pub fn at(&self, path: &EventPath) -> impl DoubleEndedIterator<Item = &EventKind> {
-        self.by_path.get(path).into_iter().flatten().map(|&index| &self.events[index].kind)
-    }
-
-    fn apply(&mut self, event: Event) {
-        // Whatever follows a question at its path settles or replaces it.
-        self.waits.retain(|wait| wait.path != event.path);
-        self.usage += event.kind.usage();
-        if let Some(status) = event.kind.status() {
-            self.status = status;
-            self.ending = None;
-        }
-        match &event.kind {
-            EventKind::Started(start) => {
-                self.workspace = start.workspace.clone();
-                self.start = Some(start.clone());
-            }
-            EventKind::Mounted(workspace) => self.workspace = Some(workspace.clone()),
-            EventKind::Asked(question) => self.waits.push(Wait {
-                id: event.sequence,
-                path: event.path.clone(),
-                question: question.clone(),
-            }),
-            EventKind::Stopped(ending) => self.ending = Some(ending.clone()),
-            _ => {}
-        }
-        self.by_path.entry(event.path.clone()).or_default().push(self.events.len());
-        self.events.push(event);
-    }
-}
 
 /// A session that this process owns.
 pub struct Recorder {
     session: SessionId,
-    /// Held for the whole of an append, so that parallel calls take sequence numbers in turn.
-    journal: tokio::sync::Mutex<Box<dyn Journal>>,
+    /// Held for the whole of a write. What is staged meanwhile shares the next one.
+    writer: tokio::sync::Mutex<Writer>,
+    staged: Mutex<Vec<Event>>,
     state: RwLock<SessionState>,
     observer: Arc<dyn Observer>,
+}
+
+struct Writer {
+    journal: Box<dyn Journal>,
+    /// After one failure the journal lacks events that the state has, so nothing more is written.
+    failure: Option<StoreError>,
 }
 
 impl Recorder {
@@ -108,8 +33,13 @@ impl Recorder {
         events: Vec<Event>,
         observer: Arc<dyn Observer>,
     ) -> Self {
-        let state = RwLock::new(SessionState::fold(events));
-        Self { session, journal: journal.into(), state, observer }
+        Self {
+            session,
+            writer: Writer { journal, failure: None }.into(),
+            staged: Mutex::default(),
+            state: RwLock::new(SessionState::fold(events)),
+            observer,
+        }
     }
 
     pub fn session(&self) -> &SessionId {
@@ -131,28 +61,80 @@ impl Recorder {
         Digest::of(format!("{}\n{nonce}\n{path}", self.session)).key()
     }
 
-    /// Stores an event, and only then lets anything see it. The future must not be dropped half
-    /// way, or the store may hold an event that this recorder lacks and refuse all later ones.
+    /// Stores an event, with any that are staged.
     pub async fn record(&self, path: &EventPath, kind: EventKind) -> Result<(), StoreError> {
-        let journal = self.journal.lock().await;
+        self.stage(path, kind)?;
+        self.flush().await
+    }
+
+    /// Adds an event that is stored with the next. Flush before waiting, or acting on the world.
+    pub fn stage(&self, path: &EventPath, kind: EventKind) -> Result<(), StoreError> {
+        let mut state = self.state_mut();
         let event = Event {
             version: FORMAT_VERSION,
             session: self.session.clone(),
-            sequence: self.state().events.len() as u64,
+            sequence: state.length,
             time: Timestamp::now(),
             path: path.clone(),
             kind,
         };
-        journal.append(event.clone(), durability(&event.kind)).await?;
-        self.observer.event(&event);
-        self.state.write().unwrap_or_else(PoisonError::into_inner).apply(event);
+        if let Some(to) = event.status().filter(|&to| !state.status.can_become(to)) {
+            return Err(StoreError::Move { session: event.session, from: state.status, to });
+        }
+        self.staged.lock().unwrap_or_else(PoisonError::into_inner).push(event.clone());
+        state.apply(event);
         Ok(())
+    }
+
+    /// Stores what is staged, and only then lets the observer see it. The future must not be
+    /// dropped half way, or a failure to store would go unseen.
+    pub async fn flush(&self) -> Result<(), StoreError> {
+        let mut writer = self.writer.lock().await;
+        writer.failure.clone().map_or(Ok(()), Err)?;
+        let events: Arc<[Event]> =
+            std::mem::take(&mut *self.staged.lock().unwrap_or_else(PoisonError::into_inner)).into();
+        let Some((last, durability)) = events.last().zip(events.iter().map(durability).max())
+        else {
+            return Ok(());
+        };
+        if let Err(cause) = writer.journal.append(Arc::clone(&events), durability).await {
+            let failure = StoreError::Recording {
+                session: self.session.clone(),
+                path: last.path.clone(),
+                cause: cause.into(),
+            };
+            return Err(writer.failure.insert(failure).clone());
+        }
+        events.iter().for_each(|event| self.observer.event(event));
+        Ok(())
+    }
+
+    /// Awaits `work`, and first stores what is staged if that means waiting.
+    pub async fn flushing<T>(&self, work: impl Future<Output = T>) -> Result<T, StoreError> {
+        let mut work = pin!(work);
+        tokio::select! {
+            biased;
+            output = &mut work => Ok(output),
+            () = std::future::ready(()) => {
+                self.flush().await?;
+                Ok(work.await)
+            }
+        }
+    }
+
+    /// Frees the memory of finished work. The journal keeps it.
+    pub fn forget_below(&self, path: &EventPath) {
+        self.state_mut().forget_below(path);
+    }
+
+    fn state_mut(&self) -> RwLockWriteGuard<'_, SessionState> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
 /// An effect must not outlive the record that it began, nor an answer the record of its run.
-fn durability(kind: &EventKind) -> Durability {
-    match kind {
+fn durability(event: &Event) -> Durability {
+    match &event.kind {
         EventKind::Intent(execution) if execution.effect != Effect::Read => Durability::Synced,
         EventKind::Stopped(_) => Durability::Synced,
         _ => Durability::Written,

@@ -75,7 +75,14 @@ impl Serialize for Schema {
 
 impl<'de> Deserialize<'de> for Schema {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        Self::new(Value::deserialize(deserializer)?).map_err(serde::de::Error::custom)
+        // In a TOML file it may be a table, or the JSON itself in a string.
+        let value = match Value::deserialize(deserializer)? {
+            Value::String(text) => serde_json::from_str(&text).map_err(|error| {
+                serde::de::Error::custom(format!("a schema in a string must be JSON: {error}"))
+            })?,
+            value => value,
+        };
+        Self::new(value).map_err(serde::de::Error::custom)
     }
 }
 

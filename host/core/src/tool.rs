@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
 
 use crate::{Json, Schema, ToolName};
 
@@ -66,6 +67,30 @@ pub struct ToolSpec {
     pub effect: Effect,
     pub input_schema: Schema,
     pub output_schema: Schema,
+}
+
+impl ToolSpec {
+    /// One of the host's own tools, which may answer with anything.
+    ///
+    /// # Panics
+    /// If the name or the schema, which are written in the program, is not valid.
+    #[expect(clippy::expect_used, reason = "every test of a run would fail")]
+    pub fn native(
+        name: &str,
+        description: &str,
+        effect: Effect,
+        properties: Value,
+        required: &[&str],
+    ) -> Self {
+        let input = json!({"type": "object", "properties": properties, "required": required, "additionalProperties": false});
+        Self {
+            name: name.parse().expect("a valid name"),
+            description: description.to_owned(),
+            effect,
+            input_schema: Schema::new(input).expect("a valid schema"),
+            output_schema: Schema::new(json!({})).expect("a valid schema"),
+        }
+    }
 }
 
 /// What a finished call came to.

@@ -1,6 +1,7 @@
-//! Sizes and lengths of time as people write them: `"64 MiB"`, `"10s"`.
+//! Sizes, lengths of time and rates as people write them: `"64 MiB"`, `"10s"`, `"60/m"`.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use bytesize::ByteSize;
@@ -84,5 +85,27 @@ impl fmt::Display for Span {
 impl From<Span> for String {
     fn from(span: Span) -> Self {
         span.to_string()
+    }
+}
+
+/// So many in a length of time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Rate {
+    pub count: NonZeroU32,
+    pub per: Duration,
+}
+
+impl TryFrom<String> for Rate {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let read = |(count, per): (&str, &str)| {
+            let one = if per.trim().starts_with(char::is_alphabetic) { "1" } else { "" };
+            let per = Span::try_from(format!("{one}{}", per.trim())).ok()?.0;
+            Some(Self { count: count.trim().parse().ok()?, per })
+        };
+        let rate = text.split_once('/').and_then(read);
+        rate.ok_or_else(|| format!("{text:?} is not a rate, such as \"10/s\" or \"100/5m\""))
     }
 }

@@ -2,14 +2,15 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
+use host_agent::Candidate;
 use host_catalog::{Catalog, Loader, Purpose, Tool};
-use host_core::{Access, Fault, Faults, Store, StoreError, UserName, Workspace, disk, text};
-use host_models::{Client, ModelSettings};
+use host_core::{Access, Fault, Faults, Store, StoreError, UserName, Workspace, disk};
 use host_sandbox::{Limits, Sandbox};
 use host_store::SqliteStore;
 use tokio::sync::OnceCell;
 
 use crate::agent::Agent;
+use crate::rules::{Guards, Rules};
 use crate::selection::Shortfall;
 use crate::{Config, Error, Selection};
 
@@ -19,6 +20,8 @@ pub struct Harness {
     pub(crate) user: UserName,
     sandbox: Arc<OnceCell<Sandbox>>,
     store: Arc<OnceCell<Arc<dyn Store>>>,
+    pub(crate) guards: Arc<Guards>,
+    pub(crate) candidates: Mutex<HashMap<String, Candidate>>,
     pub(crate) agents: Mutex<HashMap<AgentKey, Arc<Agent>>>,
 }
 
@@ -27,8 +30,8 @@ type AgentKey = (String, Option<Workspace>);
 
 impl Harness {
     pub fn new(config: Config) -> Self {
-        let (sandbox, store, agents) = Default::default();
-        Self { config, user: UserName::local(), sandbox, store, agents }
+        let (sandbox, store, guards, candidates, agents) = Default::default();
+        Self { config, user: UserName::local(), sandbox, store, guards, candidates, agents }
     }
 
     /// The same set-up as its files have it now, on the same sandbox and store.
@@ -47,7 +50,17 @@ impl Harness {
 
     pub(crate) fn with_config(&self, config: Config) -> Self {
         let (sandbox, store) = (Arc::clone(&self.sandbox), Arc::clone(&self.store));
-        Self { config, user: self.user.clone(), sandbox, store, agents: Mutex::default() }
+        Self {
+            user: self.user.clone(),
+            sandbox,
+            store,
+            guards: Arc::clone(&self.guards),
+            ..Self::new(config)
+        }
+    }
+
+    pub(crate) fn rules(&self) -> Rules {
+        Rules { tools: Arc::clone(&self.config.settings.tools), guards: Arc::clone(&self.guards) }
     }
 
     pub fn config(&self) -> &Config {
@@ -149,45 +162,5 @@ impl Harness {
             (true, false) => Err(Error::Usage(missing.and(catalog.faults))),
             (false, _) => Err(Error::Plugin(broken.and(missing).and(catalog.faults))),
         }
-    }
-
-    /// The settings under `[models.NAME]`.
-    pub fn model_settings(&self, name: &str) -> Result<&ModelSettings, Fault> {
-        let models = &self.config.settings.models;
-        models.get(name).ok_or_else(|| match models.is_empty() {
-            true => self.no_model(),
-            false => Fault::new(
-                format!("there is no model `{name}`"),
-                format!(
-                    "add [models.{name}], or set the agent's `model`: {}",
-                    text::suggest(name, models.keys().map(String::as_str))
-                ),
-            ),
-        })
-    }
-
-    /// A client for the model under `[models.NAME]`. Nothing is contacted.
-    pub fn model(&self, name: &str) -> Result<Arc<dyn Client>, Fault> {
-        let client = host_models::client(
-            self.model_settings(name)?,
-            &self.config.settings.network,
-            &self.config.source,
-        );
-        client.map_err(|fault| fault.at(self.config.source.place(&["models", name])))
-    }
-
-    fn no_model(&self) -> Fault {
-        const OLLAMA: &str = "http://127.0.0.1:11434/v1";
-
-        let fix = match self.config.path() {
-            None => {
-                format!("give your server's address; for Ollama:\nhost init --base-url {OLLAMA}")
-            }
-            Some(path) => format!(
-                "add your server to {}; for Ollama:\n[models.default]\nbase_url = \"{OLLAMA}\"\nmodel = \"qwen3\"",
-                path.display()
-            ),
-        };
-        Fault::new("no model is set", fix)
     }
 }

@@ -92,7 +92,8 @@ impl Harness {
             }
         };
         if tool.spec.effect != Effect::Read {
-            let gate = Gate::new(vec![tool.clone()], Approval::OwnAct, store);
+            let gate =
+                Gate::new(vec![tool.clone()], Vec::new(), Approval::OwnAct, store, self.rules());
             return Box::pin(self.journalled_call(
                 &gate,
                 name,
@@ -105,6 +106,7 @@ impl Harness {
         }
         let terms = Terms {
             store,
+            rules: self.rules(),
             recorder: None,
             observer: watch.observer,
             path: EventPath::root(),
@@ -114,7 +116,7 @@ impl Harness {
             cancel: watch.cancel,
             nesting: Nesting::Outermost,
         };
-        Ok(CallReport { outcome: gate::audited(tool, arguments, terms).await, session: None })
+        Ok(CallReport { outcome: gate::audited(tool, arguments, terms).await?, session: None })
     }
 
     async fn journalled_call(
@@ -127,7 +129,7 @@ impl Harness {
         watch: Watch,
     ) -> Result<CallReport, Error> {
         let recorder = self.claim(SessionId::random(), &watch).await?;
-        self.begin(&recorder, Subject::Call(name.clone()), workspace).await?;
+        self.begin(&recorder, Subject::Call(name.clone()), workspace)?;
         let context = Context {
             recorder,
             path: EventPath::root().call(0),

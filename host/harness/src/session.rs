@@ -1,12 +1,11 @@
 //! Beginning a session, and going on with one.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use host_core::{
-    Budget, Context, Decision, Effect, Event, EventKind, EventPath, Fault, Observer, Question,
-    Recorder, SessionId, SessionState, Start, Status, Subject, Unobserved, Usage, Wait, Workspace,
-    text,
+    Budget, Context, Decision, Effect, Ending, Event, EventKind, EventPath, Fault, Observer,
+    Question, Recorder, SessionId, SessionState, Spent, Start, Status, Subject, Unobserved, Usage,
+    Wait, Workspace, text,
 };
 use serde::Serialize;
 use tokio::time::Instant;
@@ -63,7 +62,7 @@ impl Report {
             answer,
             reason,
             usage: state.usage,
-            waits: state.waits.clone(),
+            waits: state.open_waits().to_vec(),
         }
     }
 }
@@ -89,13 +88,13 @@ impl Harness {
         let agent = self.agent(&name, workspace.as_ref()).await?;
         let root = EventPath::root();
         if recorder.state().start.is_none() {
-            self.begin(&recorder, Subject::Agent(name), workspace).await?;
+            self.begin(&recorder, Subject::Agent(name), workspace)?;
         } else if let Some(workspace) =
             workspace.filter(|now| Some(now) != recorder.state().workspace.as_ref())
         {
-            recorder.record(&root, EventKind::Mounted(workspace)).await?;
+            recorder.stage(&root, EventKind::Mounted(workspace))?;
         }
-        recorder.record(&root, EventKind::Input { text: run.input }).await?;
+        recorder.stage(&root, EventKind::Input { text: run.input })?;
         self.drive(&agent, recorder, watch).await
     }
 
@@ -111,8 +110,7 @@ impl Harness {
         let name = self.agent_of(session, &recorder.state())?;
         let wait = choose_wait(session, &recorder.state(), wait, &decision)?;
         let agent = self.agent_as_mounted(&name, &recorder).await?;
-        // In this order, a crash between the two leaves a session that can simply be resumed.
-        recorder.record(&EventPath::root(), EventKind::Resumed).await?;
+        recorder.stage(&EventPath::root(), EventKind::Resumed)?;
         recorder.record(&wait.path, EventKind::Decided { by: self.user.clone(), decision }).await?;
         self.drive(&agent, recorder, watch).await
     }
@@ -138,10 +136,30 @@ impl Harness {
         self.drive(&agent, recorder, watch).await
     }
 
+    /// Gives up a session that waits, or that a crash has left in the middle of a run.
+    pub async fn cancel(&self, session: &SessionId) -> Result<Report, Error> {
+        let recorder = self.claim(session.clone(), &Watch::default()).await?;
+        self.agent_of(session, &recorder.state())?;
+        let status = recorder.state().status;
+        if !status.can_become(Status::Cancelled) {
+            return Err(Fault::new(
+                format!("session {session} has ended: it is {status}"),
+                "there is nothing to cancel",
+            )
+            .into());
+        }
+        recorder.record(&EventPath::root(), EventKind::Stopped(Ending::cancelled())).await?;
+        Ok(Report::of(session, &recorder.state()))
+    }
+
     /// A session as it is stored, whoever owns it.
     pub async fn session(&self, session: &SessionId) -> Result<SessionState, Error> {
-        let state = SessionState::fold(self.store().await?.events(session).await?);
-        if state.start.is_some() { Ok(state) } else { Err(no_such_session(session).into()) }
+        self.events(session).await.map(SessionState::fold)
+    }
+
+    pub async fn events(&self, session: &SessionId) -> Result<Vec<Event>, Error> {
+        let events = self.store().await?.events(session).await?;
+        if events.is_empty() { Err(no_such_session(session).into()) } else { Ok(events) }
     }
 
     pub(crate) async fn claim(
@@ -153,7 +171,7 @@ impl Harness {
         Ok(Arc::new(Recorder::new(session, journal, events, Arc::clone(&watch.observer))))
     }
 
-    pub(crate) async fn begin(
+    pub(crate) fn begin(
         &self,
         recorder: &Recorder,
         subject: Subject,
@@ -168,7 +186,7 @@ impl Harness {
             release: env!("CARGO_PKG_VERSION").to_owned(),
             workspace,
         };
-        Ok(recorder.record(&EventPath::root(), EventKind::Started(start)).await?)
+        Ok(recorder.stage(&EventPath::root(), EventKind::Started(start))?)
     }
 
     async fn drive(
@@ -177,7 +195,7 @@ impl Harness {
         recorder: Arc<Recorder>,
         watch: Watch,
     ) -> Result<Report, Error> {
-        let (tokens, time) = spent_by_this_run(&recorder.state().events);
+        let Spent { tokens, time } = recorder.state().this_run;
         let user = recorder.state().start.as_ref().map_or(&self.user, |start| &start.user).clone();
         let context = Context {
             recorder,
@@ -276,7 +294,7 @@ fn choose_wait(
     decision: &Decision,
 ) -> Result<Wait, Fault> {
     let candidates: Vec<_> =
-        state.waits.iter().filter(|wait| id.is_none_or(|id| id == wait.id)).collect();
+        state.open_waits().iter().filter(|wait| id.is_none_or(|id| id == wait.id)).collect();
     let choice =
         || format!("name one with --wait: {}", text::list(state.waits.iter().map(|wait| wait.id)));
     match candidates[..] {
@@ -285,25 +303,13 @@ fn choose_wait(
             format!("that is not what session {session} asks"),
             how_to_answer(session, &wait.question),
         )),
-        _ if state.waits.is_empty() => Err(Fault::new(
+        _ if state.open_waits().is_empty() => Err(Fault::new(
             format!("session {session} waits for nothing: it is {}", state.status),
             format!("see what happened with `host trace {session}`"),
         )),
         [] => Err(Fault::new(format!("session {session} has no such open question"), choice())),
         _ => Err(Fault::new(format!("session {session} has several open questions"), choice())),
     }
-}
-
-/// Tokens and working time since the last input. Time spent waiting, or dead, does not count.
-fn spent_by_this_run(events: &[Event]) -> (u64, Duration) {
-    let input = events
-        .iter()
-        .rposition(|event| event.path.is_root() && matches!(event.kind, EventKind::Input { .. }));
-    let run = &events[input.unwrap_or(0)..];
-    let working = run.windows(2).filter(|pair| pair[1].kind != EventKind::Resumed);
-    let time = working
-        .filter_map(|pair| Duration::try_from(pair[1].time.duration_since(pair[0].time)).ok());
-    (run.iter().map(|event| event.kind.usage().total()).fold(0, u64::saturating_add), time.sum())
 }
 
 fn no_such_session(session: &SessionId) -> Fault {

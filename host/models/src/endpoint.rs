@@ -1,10 +1,12 @@
 //! One model server, over HTTP.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use host_core::{Fault, Finding, ModelError, REDACTED, Secret, Size, Source};
+use bytes::Bytes;
+use host_core::{Fault, Finding, ModelError, REDACTED, Secret, Size, Source, Span};
 use host_net::{Address, Network, Route, certificates};
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Client, RequestBuilder, Response};
 
 use crate::{ModelSettings, failure};
@@ -16,6 +18,9 @@ pub(crate) struct Endpoint {
     pub(crate) client: Client,
     pub(crate) address: Address,
     pub(crate) key: Option<Secret>,
+    timeout: Span,
+    /// Whether a connection may be left from an earlier request.
+    is_warm: AtomicBool,
 }
 
 impl Endpoint {
@@ -25,9 +30,13 @@ impl Endpoint {
         config: &Source,
     ) -> Result<Self, Fault> {
         let route = Route::new(network, settings.ca_file.as_deref(), None, config)?;
+        let (address, timeout) = (settings.address()?, settings.timeout());
+        let client = route.client([&address].into_iter()).tls_info(true).read_timeout(timeout.0);
         Ok(Self {
-            client: host_net::build(route.client([&settings.base_url].into_iter()).tls_info(true))?,
-            address: settings.base_url.clone(),
+            client: host_net::build(client)?,
+            address,
+            timeout,
+            is_warm: AtomicBool::new(false),
             key: settings
                 .api_key_env
                 .as_deref()
@@ -38,28 +47,56 @@ impl Endpoint {
 
     /// Sends a request, and sorts any answer but a success into a [`ModelError`].
     pub(crate) async fn send(&self, request: RequestBuilder) -> Result<Body, ModelError> {
-        let spare = request.try_clone();
+        let spare = request.try_clone().filter(|_| self.is_warm.load(Ordering::Relaxed));
         let response = match (request.send().await, spare) {
             // llama.cpp closes a connection after streaming on it, without saying that it will.
-            (Err(error), Some(spare)) if !error.is_connect() => spare.send().await,
+            (Err(error), Some(spare)) if !error.is_connect() && !error.is_timeout() => {
+                spare.send().await
+            }
             (sent, _) => sent,
         };
+        self.is_warm.store(response.is_ok(), Ordering::Relaxed);
         let response = response.map_err(|error| {
-            ModelError::unavailable(format!(
-                "cannot reach {}: {}",
-                self.address,
-                host_net::explain(error)
-            ))
+            let why = explain(error, self.timeout);
+            ModelError::unavailable(format!("cannot reach {}: {why}", self.address))
         })?;
         let status = response.status();
-        let mut body = Body { response, received: 0 };
+        let mut body = Body { response, received: 0, timeout: self.timeout };
         if status.is_success() {
             return Ok(body);
         }
-        let seconds = body.header(RETRY_AFTER.as_str()).and_then(|seconds| seconds.parse().ok());
-        let retry_after = seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let retry_after = host_net::retry_after(body.response.headers());
         let text = String::from_utf8_lossy(&body.rest().await?).into_owned();
-        Err(self.failure(Some(status.as_u16()), &text, retry_after))
+        let (status, should_retry) = (Some(status.as_u16()), body.header("x-should-retry"));
+        // OpenAI's and Anthropic's own clients obey this header.
+        Err(match (self.failure(status, &text, retry_after), should_retry) {
+            (ModelError::Unavailable { message, .. }, Some("false")) => {
+                ModelError::Refused { message, status }
+            }
+            (ModelError::Refused { message, .. }, Some("true")) => {
+                ModelError::Unavailable { message, retry_after }
+            }
+            (error, _) => error,
+        })
+    }
+
+    pub(crate) fn post(&self, path: &str, body: impl Into<reqwest::Body>) -> RequestBuilder {
+        self.client
+            .post(self.address.join(path))
+            .header(CONTENT_TYPE, "application/json")
+            .body(body)
+    }
+
+    /// Reads one piece of a reply. One that is mangled on the way may come whole the next time.
+    pub(crate) fn parse<'a, T: serde::Deserialize<'a>>(
+        &self,
+        data: &'a str,
+    ) -> Result<T, ModelError> {
+        serde_json::from_str(data).map_err(|error| {
+            let shown = self.without_key(data);
+            let shown = host_core::text::clip(&shown, 200);
+            ModelError::unavailable(format!("the reply is not this API's ({error}): {shown}"))
+        })
     }
 
     pub(crate) fn failure(
@@ -72,10 +109,17 @@ impl Endpoint {
     }
 
     /// A server's complaint may quote the key that it was sent.
-    pub(crate) fn without_key(&self, said: &str) -> String {
+    fn without_key(&self, said: &str) -> String {
         self.key
             .as_ref()
             .map_or_else(|| said.to_owned(), |key| said.replace(key.expose(), REDACTED))
+    }
+}
+
+fn explain(error: reqwest::Error, timeout: Span) -> String {
+    match error.is_timeout() && !error.is_connect() {
+        true => format!("it sent nothing for {timeout}, which is the model's `timeout`"),
+        false => host_net::explain(error),
     }
 }
 
@@ -83,6 +127,7 @@ impl Endpoint {
 pub(crate) struct Body {
     response: Response,
     received: usize,
+    timeout: Span,
 }
 
 impl Body {
@@ -90,9 +135,12 @@ impl Body {
         self.header(CONTENT_TYPE.as_str()).is_some_and(|kind| kind.contains("event-stream"))
     }
 
-    pub(crate) async fn next(&mut self) -> Result<Option<impl AsRef<[u8]> + use<>>, ModelError> {
+    pub(crate) async fn next(&mut self) -> Result<Option<Bytes>, ModelError> {
         let piece = self.response.chunk().await.map_err(|error| {
-            ModelError::unavailable(format!("the reply broke off: {}", host_net::explain(error)))
+            ModelError::unavailable(format!(
+                "the reply broke off: {}",
+                explain(error, self.timeout)
+            ))
         })?;
         self.received += piece.as_ref().map_or(0, |piece| piece.len());
         if self.received > LARGEST_REPLY.0 {
@@ -112,10 +160,8 @@ impl Body {
     }
 
     pub(crate) async fn json<T: serde::de::DeserializeOwned>(&mut self) -> Result<T, ModelError> {
-        serde_json::from_slice(&self.rest().await?).map_err(|error| ModelError::Refused {
-            message: format!("the answer is not this API's: {error}"),
-            status: None,
-        })
+        serde_json::from_slice(&self.rest().await?)
+            .map_err(|error| ModelError::refused(format!("the answer is not this API's: {error}")))
     }
 
     pub(crate) fn certificate(&self, address: &Address) -> Option<Finding> {

@@ -28,6 +28,8 @@ const OVERFLOW: &[&str] = &[
     "too many input tokens",
     "exceeds the maximum number of tokens",
     "request_too_large",
+    "too many total text bytes",
+    "input tokens exceeded",
 ];
 /// llama.cpp's words for a call in the history, which no retry changes.
 const BAD_HISTORY: &[&str] = &["failed to parse tool call arguments as json"];
@@ -37,6 +39,13 @@ const GARBLED: &[&str] = &[
     "tool_use_failed",
     "failed to call a function",
     "invalid sequence as part of tooluse",
+];
+const LOADING: &[&str] = &[
+    "loading model",
+    "model is loading",
+    "currently loading",
+    "modelnotready",
+    "model is not ready",
 ];
 /// These come as 500 from servers that are not set up for tools.
 const NO_TOOLS: &[&str] = &["--jinja", "--enable-auto-tool-choice", "does not support tools"];
@@ -49,7 +58,8 @@ pub(crate) fn sort(status: Option<u16>, said: &str, retry_after: Option<Duration
     let code =
         error.get("code").and_then(|code| code.as_u64().or_else(|| code.as_str()?.parse().ok()));
     let status = status
-        .or(code.and_then(|code| code.try_into().ok()).filter(|code| (400..600).contains(code)));
+        .or(code.and_then(|code| code.try_into().ok()).filter(|code| (400..600).contains(code)))
+        .or_else(|| status_of_type(error.get("type")?.as_str()?));
     let words =
         ["message", "detail", "Message"].iter().find_map(|key| error.get(key)).unwrap_or(error);
     let words = text::clip(words.as_str().unwrap_or(said).trim(), 500);
@@ -65,12 +75,26 @@ pub(crate) fn sort(status: Option<u16>, said: &str, retry_after: Option<Duration
         _ if (mentions(SPENT) && !is_throttled) || mentions(BAD_HISTORY) || mentions(NO_TOOLS) => {
             ModelError::Refused { message, status }
         }
+        None | Some(429 | 503) if mentions(LOADING) => ModelError::Loading(message),
         Some(429) => ModelError::Unavailable { message, retry_after },
         _ if mentions(OVERFLOW) || status == Some(413) => ModelError::Overflow(words.into_owned()),
         _ if mentions(GARBLED) => ModelError::Garbled(words.into_owned()),
         Some(501 | 505) => ModelError::Refused { message, status },
-        None | Some(408 | 409 | 425 | 500..) => ModelError::Unavailable { message, retry_after },
+        None | Some(408 | 409 | 424 | 425 | 500..) => {
+            ModelError::Unavailable { message, retry_after }
+        }
         Some(_) if is_throttled => ModelError::Unavailable { message, retry_after },
         Some(_) => ModelError::Refused { message, status },
+    }
+}
+
+/// An error inside a stream has only its type to say that repeating the request will not help.
+fn status_of_type(name: &str) -> Option<u16> {
+    match name {
+        "invalid_request_error" | "validationException" => Some(400),
+        "authentication_error" => Some(401),
+        "permission_error" => Some(403),
+        "not_found_error" => Some(404),
+        _ => None,
     }
 }

@@ -1,7 +1,11 @@
 //! Clients for model APIs. They are our own because no general one reads all that local servers send.
 
+mod anthropic;
+mod bedrock;
+mod blocks;
 mod endpoint;
 mod failure;
+mod gathering;
 mod openai;
 mod settings;
 mod sse;
@@ -33,7 +37,12 @@ pub struct Survey {
 }
 
 impl Survey {
-    const PATIENCE: Duration = Duration::from_secs(10);
+    /// What `asking` finds in a short time. A server that does not tell is no fault.
+    async fn from(asking: impl Future<Output = Option<Self>>) -> Self {
+        const PATIENCE: Duration = Duration::from_secs(10);
+
+        tokio::time::timeout(PATIENCE, asking).await.ok().flatten().unwrap_or_default()
+    }
 }
 
 /// Reads the key and the CA files, and contacts nothing.
@@ -42,8 +51,11 @@ pub fn client(
     network: &Network,
     config: &Source,
 ) -> Result<Arc<dyn Client>, Fault> {
+    settings.check()?;
     let endpoint = Endpoint::new(settings, network, config)?;
     Ok(match settings.api {
         Api::OpenAi => Arc::new(openai::OpenAi::new(settings, endpoint)?),
+        Api::Anthropic => Arc::new(anthropic::Anthropic::new(settings, endpoint)?),
+        Api::Bedrock => Arc::new(bedrock::Bedrock::new(settings, endpoint)?),
     })
 }

@@ -2,6 +2,28 @@
 
 use host_core::ModelError;
 
+use crate::endpoint::Body;
+
+/// Puts a reply together from events.
+pub(crate) trait Sink: Send {
+    fn event(&mut self, event: Event<'_>) -> Result<(), ModelError>;
+
+    /// Whether the last event has come.
+    fn is_done(&self) -> bool;
+}
+
+pub(crate) async fn read(body: &mut Body, sink: &mut impl Sink) -> Result<(), ModelError> {
+    let mut parser = Parser::default();
+    while let Some(piece) = body.next().await? {
+        parser.feed(&piece, &mut |event| sink.event(event))?;
+        if sink.is_done() {
+            body.drain().await;
+            return Ok(());
+        }
+    }
+    parser.finish(&mut |event| sink.event(event))
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) enum Event<'a> {
     Data(&'a str),
@@ -9,7 +31,7 @@ pub(crate) enum Event<'a> {
 }
 
 #[derive(Default)]
-pub(crate) struct Parser {
+struct Parser {
     /// The start of a line whose end has not come.
     line: Vec<u8>,
     data: String,
@@ -20,11 +42,7 @@ pub(crate) struct Parser {
 type OnEvent<'a> = dyn FnMut(Event<'_>) -> Result<(), ModelError> + Send + 'a;
 
 impl Parser {
-    pub(crate) fn feed(
-        &mut self,
-        mut bytes: &[u8],
-        on_event: &mut OnEvent<'_>,
-    ) -> Result<(), ModelError> {
+    fn feed(&mut self, mut bytes: &[u8], on_event: &mut OnEvent<'_>) -> Result<(), ModelError> {
         while !bytes.is_empty() {
             if std::mem::take(&mut self.after_return) {
                 bytes = bytes.strip_prefix(b"\n").unwrap_or(bytes);
@@ -42,7 +60,7 @@ impl Parser {
     }
 
     /// Takes a last event that no blank line followed.
-    pub(crate) fn finish(mut self, on_event: &mut OnEvent<'_>) -> Result<(), ModelError> {
+    fn finish(mut self, on_event: &mut OnEvent<'_>) -> Result<(), ModelError> {
         self.end_line(on_event)?;
         self.end_line(on_event)
     }

@@ -2,7 +2,9 @@
 
 mod address;
 pub mod certificates;
+mod retry_after;
 mod route;
 
 pub use address::Address;
+pub use retry_after::retry_after;
 pub use route::{Network, Route, build, explain};

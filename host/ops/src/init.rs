@@ -47,9 +47,9 @@ pub async fn served_models(
 ) -> Result<Vec<String>, Fault> {
     let listed = list(settings, config).await;
     if listed.is_err()
-        && settings.base_url.url().path() == "/"
-        && let Ok(base_url) = settings.base_url.join("v1").as_str().parse::<Address>()
+        && let Some(bare) = settings.base_url.as_ref().filter(|address| address.url().path() == "/")
     {
+        let base_url = bare.join("v1").as_str().parse::<Address>().ok();
         let corrected = ModelSettings { base_url, ..settings.clone() };
         if let Ok(models) = list(&corrected, config).await {
             *settings = corrected;
@@ -64,7 +64,7 @@ async fn list(settings: &ModelSettings, config: &Path) -> Result<Vec<String>, Fa
     let why = match tokio::time::timeout(LISTING_TIMEOUT, client.served_models()).await {
         Ok(Ok(models)) => return Ok(models),
         Ok(Err(error)) => error.to_string(),
-        Err(_) => format!("{} does not answer", settings.base_url),
+        Err(_) => format!("{} does not answer", settings.address()?),
     };
     let fix =
         "start the server, and check the address and --api-key-env; or name the model with --model";
@@ -94,7 +94,7 @@ pub fn write(
 fn model_table(settings: &ModelSettings) -> String {
     let entries = [
         ("api", Some("openai".to_owned())),
-        ("base_url", Some(settings.base_url.to_string())),
+        ("base_url", settings.base_url.as_ref().map(ToString::to_string)),
         ("model", Some(settings.model.clone())),
         ("api_key_env", settings.api_key_env.clone()),
         ("ca_file", settings.ca_file.as_ref().map(|path| path.display().to_string())),

@@ -72,6 +72,8 @@ pub enum Verdict {
     Answered(Outcome),
     /// The guest began and never answered, so nothing says how far it got.
     Interrupted(ToolError),
+    /// It never got its turn, so it did nothing.
+    NotBegun(ToolError),
 }
 
 impl Verdict {
@@ -79,7 +81,7 @@ impl Verdict {
     pub fn into_outcome(self) -> Outcome {
         match self {
             Self::Answered(outcome) => outcome,
-            Self::Interrupted(error) => Outcome::Error(error),
+            Self::Interrupted(error) | Self::NotBegun(error) => Outcome::Error(error),
         }
     }
 }
@@ -90,11 +92,13 @@ pub struct Completion {
     /// What the guest wrote to its standard output and error.
     pub printed: String,
     pub requests: Vec<Outbound>,
+    /// The longest wait that a server asked for.
+    pub retry_after: Option<std::time::Duration>,
 }
 
 impl From<Verdict> for Completion {
     fn from(verdict: Verdict) -> Self {
-        Self { verdict, printed: String::new(), requests: Vec::new() }
+        Self { verdict, printed: String::new(), requests: Vec::new(), retry_after: None }
     }
 }
 
@@ -166,6 +170,7 @@ impl State {
 
     /// WASI tells a guest of a refusal only by an error code, so a failure that follows one is given its words.
     pub(crate) fn complete(self, mut verdict: Verdict) -> Completion {
+        let retry_after = self.granted.retry_after();
         let (untold, requests) = self.granted.finish();
         match (untold, &mut verdict) {
             (Some(untold), Verdict::Answered(Outcome::Error(error)))
@@ -186,7 +191,7 @@ impl State {
             }
             _ => {}
         }
-        Completion { verdict, printed: self.printed.text(), requests }
+        Completion { verdict, printed: self.printed.text(), requests, retry_after }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use host_core::{ErrorKind, Outcome, Span, ToolError};
+use host_core::{ErrorKind, Span, ToolError};
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::{Instant, timeout_at};
 use wasmtime::component::InstancePre;
@@ -46,14 +46,17 @@ impl Program {
     /// Runs one tool in a fresh instance.
     pub async fn call(&self, invocation: Invocation) -> Completion {
         let Some(permit) = self.wait_for_turn(&invocation).await else {
-            let busy = Outcome::error(ErrorKind::Unavailable, "every instance stayed in use");
-            return Verdict::Answered(busy).into();
+            let busy = ToolError::new(ErrorKind::Unavailable, "every instance stayed in use");
+            return Verdict::NotBegun(busy).into();
         };
         let timeout = invocation.limits.timeout;
         let own_deadline = Instant::now() + timeout.0;
         let deadline = invocation.deadline.min(own_deadline);
         let late = move || match deadline < own_deadline {
-            true => ToolError::new(ErrorKind::Timeout, "the run's time was up before it answered"),
+            true => ToolError::new(
+                ErrorKind::Timeout,
+                "the step's or the run's time was up before it answered",
+            ),
             false => too_slow(timeout),
         };
         let linked = Arc::clone(&self.0);

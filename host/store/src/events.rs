@@ -13,24 +13,38 @@ const LARGE: usize = 512;
 
 const TITLE_CHARACTERS: usize = 80;
 
-/// Appends an event to the session in row `key`, if `claim` still owns it and the event is its next.
+/// Appends events to the session in row `key`, if `claim` still owns it and they are its next.
 pub(crate) fn append(
     connection: &Connection,
     key: i64,
     claim: &str,
-    mut event: Event,
+    events: &[Event],
 ) -> Result<(), Failure> {
-    let (time, sequence) = (event.time.as_microsecond(), i64::try_from(event.sequence)?);
-    let tokens = u32::try_from(event.kind.usage().total()).unwrap_or(u32::MAX);
+    let Some(first) = events.first() else {
+        return Ok(());
+    };
+    let tokens = |event: &Event| u32::try_from(event.kind.usage().total()).unwrap_or(u32::MAX);
+    let tokens: i64 = events.iter().map(tokens).map(i64::from).sum();
     let advanced = connection
         .prepare_cached(
-            "UPDATE sessions SET length = length + 1, tokens = tokens + ?4
+            "UPDATE sessions SET length = length + ?5, tokens = tokens + ?4
              WHERE key = ?1 AND owner = ?2 AND length = ?3",
         )?
-        .execute(params![key, claim, sequence, tokens])?;
+        .execute(params![
+            key,
+            claim,
+            i64::try_from(first.sequence)?,
+            tokens,
+            i64::try_from(events.len())?
+        ])?;
     if advanced == 0 {
-        return Err(StoreError::Lost(event.session).into());
+        return Err(StoreError::Lost(first.session.clone()).into());
     }
+    events.iter().try_for_each(|event| insert(connection, key, event.clone()))
+}
+
+fn insert(connection: &Connection, key: i64, mut event: Event) -> Result<(), Failure> {
+    let (time, sequence) = (event.time.as_microsecond(), i64::try_from(event.sequence)?);
     summarise(connection, key, &event)?;
     let blobs = store_large_values(connection, &mut event.kind)?;
     let kind = serde_json::to_string(&event.kind)?;
@@ -52,7 +66,7 @@ pub(crate) fn read(connection: &Connection, session: &SessionId) -> Result<Vec<E
 }
 
 fn summarise(connection: &Connection, key: i64, event: &Event) -> Result<(), Failure> {
-    let Some(status) = event.kind.status() else {
+    let Some(status) = event.status() else {
         return Ok(());
     };
     let (start, title) = match &event.kind {

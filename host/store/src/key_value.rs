@@ -57,6 +57,16 @@ impl KeyValue for SqliteStore {
         self.database.run("write a plugin's data", Some(Durability::Written), put).await
     }
 
+    async fn entries(&self, space: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        let space = space.to_owned();
+        let list = move |connection: &Connection| {
+            let mut query = connection
+                .prepare_cached("SELECT key, value FROM entries WHERE space = ? ORDER BY key")?;
+            Ok(query.query_map([space], |row| row.try_into())?.collect::<Result<_, _>>()?)
+        };
+        self.database.run("read stored data", None, list).await
+    }
+
     async fn keys(&self, space: &str, prefix: &str) -> Result<Vec<String>, StoreError> {
         let (space, prefix) = (space.to_owned(), prefix.to_owned());
         let list = move |connection: &Connection| {

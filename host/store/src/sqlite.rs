@@ -168,9 +168,10 @@ struct SqliteJournal {
 
 #[async_trait]
 impl Journal for SqliteJournal {
-    async fn append(&self, event: Event, durability: Durability) -> Result<(), StoreError> {
+    async fn append(&self, events: Arc<[Event]>, durability: Durability) -> Result<(), StoreError> {
         let (key, claim) = (self.key, Arc::clone(&self.claim));
-        let append = move |connection: &Connection| events::append(connection, key, &claim, event);
+        let append =
+            move |connection: &Connection| events::append(connection, key, &claim, &events);
         self.database.run("write the journal", Some(durability), append).await
     }
 }

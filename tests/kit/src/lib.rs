@@ -2,12 +2,14 @@
 //! real components, and a mock model that is spoken to over real HTTP.
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
+mod dialect;
 mod mcp;
 mod model;
 mod postgres;
 mod process;
 mod server;
 mod site;
+mod soak;
 mod tls;
 
 use std::path::{Path, PathBuf};
@@ -15,12 +17,14 @@ use std::process::Command;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+pub use dialect::{Api, End, Part};
 pub use mcp::McpClient;
 pub use model::{MockModel, Reply};
 pub use postgres::Postgres;
 pub use process::{Output, Running, Terminal};
 pub use server::Server;
 pub use site::Site;
+pub use soak::{Soaked, soak};
 pub use tls::{Authority, Clients};
 
 pub fn repository() -> PathBuf {

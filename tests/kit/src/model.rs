@@ -1,18 +1,20 @@
-//! A scripted server for OpenAI's Chat Completions API.
+//! A scripted model server. Replies are in OpenAI's form unless they come from an [`Api`].
 
 use std::convert::Infallible;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, Response};
+use axum::http::{HeaderMap, Response, Uri};
 use axum::routing::{get, post};
 use axum::{Json, Router};
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use crate::Server;
+use crate::dialect::check_turns;
+use crate::{Api, Server};
 
 #[derive(Clone)]
 pub struct Reply {
@@ -41,6 +43,13 @@ impl Reply {
 
     pub fn call(tool: &str, arguments: Value) -> Self {
         Self::calls([(tool, arguments)])
+    }
+
+    /// A call with any text for arguments, and an id that follows from the request's `number`.
+    pub fn call_as(number: usize, tool: &str, arguments: &str) -> Self {
+        let function = json!({"name": tool, "arguments": arguments});
+        let call = json!({"index": 0, "id": format!("call_{number}"), "type": "function", "function": function});
+        Self::stream([json!({"tool_calls": [call]})])
     }
 
     pub fn calls<'a>(calls: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
@@ -72,6 +81,42 @@ impl Reply {
         Self::stream([Value::Null])
     }
 
+    /// A stream of one delta as a strict client wants it: streamed if it asked, and with true counts.
+    fn fitted_to(self, request: &Value) -> Self {
+        let first = self.pieces[0]
+            .strip_prefix(b"data: ")
+            .and_then(|data| serde_json::from_slice::<Value>(data).ok());
+        let Some(mut message) = first.map(|mut chunk| chunk["choices"][0]["delta"].take()) else {
+            return self;
+        };
+        message["role"] = "assistant".into();
+        let (tokens, is_streamed) = (request.to_string().len() / 4, request["stream"] == true);
+        let reason = if message.get("tool_calls").is_some() { "tool_calls" } else { "stop" };
+        let (key, object) = if is_streamed {
+            ("delta", "chat.completion.chunk")
+        } else {
+            ("message", "chat.completion")
+        };
+        let body = |choices| json!({"id": "c", "object": object, "created": 1, "model": "mock", "choices": choices});
+        let (whole, mut last) =
+            (body(json!([{"index": 0, key: message, "finish_reason": reason}])), body(json!([])));
+        last["usage"] =
+            json!({"prompt_tokens": tokens, "completion_tokens": 10, "total_tokens": tokens + 10});
+        if is_streamed {
+            return Self::raw(
+                200,
+                "text/event-stream",
+                format!("data: {whole}\n\ndata: {last}\n\ndata: [DONE]\n\n"),
+            );
+        }
+        last["choices"] = whole["choices"].clone();
+        Self::raw(200, "application/json", last.to_string())
+    }
+
+    pub fn byte_by_byte(self) -> Self {
+        Self { pieces: self.pieces.concat().into_iter().map(|byte| vec![byte]).collect(), ..self }
+    }
+
     pub fn with_header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.into(), value.into()));
         self
@@ -84,6 +129,8 @@ struct Shared {
     script: Box<Script>,
     models: Mutex<Vec<Value>>,
     requests: Mutex<Vec<(HeaderMap, Value)>>,
+    count: AtomicUsize,
+    is_forgetful: AtomicBool,
     released: Notify,
 }
 
@@ -99,21 +146,33 @@ impl MockModel {
         Self::scripted(move |number, _| replies[number.min(replies.len() - 1)].clone())
     }
 
+    /// For benchmarks: it keeps no request, and refuses none, so that no peer fails on its account.
+    pub fn forgetful(script: impl Fn(usize, &Value) -> Reply + Send + Sync + 'static) -> Self {
+        let model = Self::counting(script);
+        model.shared.is_forgetful.store(true, SeqCst);
+        model
+    }
+
+    /// Counts a token for every four bytes of a request.
+    pub fn counting(script: impl Fn(usize, &Value) -> Reply + Send + Sync + 'static) -> Self {
+        Self::scripted(move |number, request| script(number, request).fitted_to(request))
+    }
+
     /// `script` gets each request's number, from 0, and its body.
     pub fn scripted(script: impl Fn(usize, &Value) -> Reply + Send + Sync + 'static) -> Self {
-        let (requests, released) = Default::default();
+        let (requests, count, is_forgetful, released) = Default::default();
         let shared = Arc::new(Shared {
             script: Box::new(script),
             models: vec![json!({"id": "mock"})].into(),
             requests,
+            count,
+            is_forgetful,
             released,
         });
         let list = async |State(shared): State<Arc<Shared>>| {
             Json(json!({"data": *shared.models.lock().unwrap()}))
         };
-        let router = Router::new()
-            .route("/v1/models", get(list))
-            .route("/v1/chat/completions", post(complete));
+        let router = Router::new().route("/v1/models", get(list)).fallback(post(complete));
         Self {
             server: Server::start(
                 router.layer(DefaultBodyLimit::disable()).with_state(Arc::clone(&shared)),
@@ -133,6 +192,20 @@ impl MockModel {
     /// A `[models.default]` table for it.
     pub fn config(&self) -> String {
         format!("[models.default]\nbase_url = \"{}\"\nmodel = \"mock\"\n", self.url())
+    }
+
+    pub fn config_for(&self, api: Api) -> String {
+        let (name, rest) = match api {
+            Api::OpenAi => return self.config(),
+            Api::Anthropic => ("anthropic", "model = \"mock\""),
+            Api::Bedrock => {
+                ("bedrock", "model = \"anthropic.claude-mock:0\"\nregion = \"eu-west-1\"")
+            }
+        };
+        format!(
+            "[models.default]\napi = \"{name}\"\nbase_url = \"http://{}\"\n{rest}\n",
+            self.server.address
+        )
     }
 
     pub fn requests(&self) -> Vec<Value> {
@@ -161,17 +234,35 @@ impl MockModel {
 async fn complete(
     State(shared): State<Arc<Shared>>,
     headers: HeaderMap,
+    uri: Uri,
     Json(request): Json<Value>,
 ) -> Response<Body> {
-    let reply = {
+    let number = shared.count.fetch_add(1, SeqCst);
+    let reply = if shared.is_forgetful.load(SeqCst) {
+        (shared.script)(number, &request)
+    } else {
         let mut requests = shared.requests.lock().unwrap();
-        let reply = match check_history(&request) {
-            Ok(()) => (shared.script)(requests.len(), &request),
+        let checked = match Api::of_path(uri.path()) {
+            Some(Api::OpenAi) => check_history(&request),
+            Some(Api::Anthropic | Api::Bedrock) => check_turns(&request),
+            None => return Response::builder().status(404).body(Body::empty()).unwrap(),
+        };
+        let reply = match checked {
+            Ok(()) => (shared.script)(number, &request),
             Err(problem) => Reply::error(400, problem),
         };
         requests.push((headers, request));
         reply
     };
+    let response = reply
+        .headers
+        .iter()
+        .fold(Response::builder().status(reply.status), |response, (name, value)| {
+            response.header(name, value)
+        });
+    if let [whole] = &reply.pieces[..] {
+        return response.body(whole.clone().into()).unwrap();
+    }
     let pieces = stream::iter(reply.pieces).then(move |piece| {
         let shared = Arc::clone(&shared);
         async move {
@@ -184,11 +275,7 @@ async fn complete(
             Ok::<_, Infallible>(Bytes::from(piece))
         }
     });
-    let response = reply
-        .headers
-        .iter()
-        .fold(Response::builder(), |response, (name, value)| response.header(name, value));
-    response.status(reply.status).body(Body::from_stream(pieces)).unwrap()
+    response.body(Body::from_stream(pieces)).unwrap()
 }
 
 /// Refuses what real servers refuse, so that every test also checks each request that it causes.

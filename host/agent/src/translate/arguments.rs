@@ -1,5 +1,6 @@
 //! A call's arguments, from text to an object that has a chance of fitting its schema.
 
+use host_context::{Handle, History};
 use serde_json::{Map, Value};
 
 /// Reads one JSON object. The error reads on from "the arguments".
@@ -18,6 +19,40 @@ pub(super) fn parse(written: &str) -> Result<Value, &'static str> {
         (Some(object @ Value::Object(_)), true) => Ok(object),
         (Some(Value::String(encoded)), true) => parse(&encoded),
         (Some(_), _) => Err("must be exactly one JSON object"),
+    }
+}
+
+/// Reads a final answer. Where a string is wanted, it need not stand in quotes.
+pub(super) fn parse_answer(written: &str, schema: &Value) -> Option<Value> {
+    let json = without_fence(written);
+    let parsed: Option<Value> =
+        serde_json::from_str(json).or_else(|_| serde_json::from_str(&tidy(json))).ok();
+    let wants_text =
+        schema.get("type").is_some_and(|name| name == "string") || schema.get("enum").is_some();
+    let is_meant = |value: &Value| !wants_text || allows(schema, type_name(value));
+    parsed.filter(is_meant).or_else(|| wants_text.then(|| written.into()))
+}
+
+/// Puts in each handle's place its value, as text where the schema takes nothing else.
+pub(super) fn expand(value: &mut Value, schema: &Value, history: &History) -> Result<(), String> {
+    let part =
+        |key: &str| alternatives(schema).find_map(|schema| schema.get(key)).unwrap_or(&Value::Null);
+    match value {
+        Value::String(text) if let Some((handle, pointer)) = Handle::parse(text) => {
+            *value = history.lookup(handle, pointer)?;
+            if !allows(schema, type_name(value)) && allows(schema, "string") {
+                *value = value.to_string().into();
+            }
+            coerce(value, schema);
+            Ok(())
+        }
+        Value::Object(fields) => fields
+            .iter_mut()
+            .try_for_each(|(name, field)| expand(field, &part("properties")[name], history)),
+        Value::Array(items) => {
+            items.iter_mut().try_for_each(|item| expand(item, part("items"), history))
+        }
+        _ => Ok(()),
     }
 }
 

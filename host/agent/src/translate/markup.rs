@@ -37,7 +37,8 @@ pub(super) fn take_calls(
     text: &str,
     tools: &[Arc<ToolSpec>],
 ) -> Result<(String, Vec<DraftCall>), String> {
-    let whole = arguments::without_fence(text);
+    // Llama's template puts this before a call that is otherwise bare.
+    let whole = arguments::without_fence(text.trim_start_matches("<|python_tag|>"));
     let is_offered = |call: &DraftCall| tools.iter().any(|spec| spec.name.as_str() == call.name);
     if let Some(calls) = json_calls(whole).filter(|calls| calls.iter().all(is_offered)) {
         return Ok((String::new(), calls));

@@ -10,102 +10,153 @@ mod visible;
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use host_context::History;
 use host_core::{
-    Digest, Draft, DraftCall, EventPath, Finish, Json, Reply, ToolCall, ToolSpec, text,
+    Digest, Draft, DraftCall, EventPath, Finish, Json, Reply, Schema, ToolCall, ToolSpec, text,
 };
+use serde_json::Value;
 
 pub(crate) use self::visible::Visible;
+use crate::built_in::BuiltIn;
 
 /// The longest id that OpenAI takes back.
 const LONGEST_ID: usize = 40;
 
 /// A reply that cannot be used.
 #[derive(Debug, PartialEq)]
-pub struct Rejection {
+pub(crate) struct Rejection {
     /// As much of it as can stand in a history that servers accept.
-    pub reply: Box<Reply>,
-    pub problem: String,
+    pub(crate) reply: Box<Reply>,
+    pub(crate) problem: String,
 }
 
-/// `used_ids` are those of earlier calls, and `step` is where the reply belongs.
-pub fn translate(
-    draft: Draft,
-    tools: &[Arc<ToolSpec>],
-    used_ids: &HashSet<String>,
-    step: &EventPath,
-) -> Result<Reply, Rejection> {
-    let (thought, spoken) = markup::split_reasoning(&draft.text);
-    let reasoning = draft.reasoning + thought;
-    let mut reply =
-        Reply { text: spoken.trim().to_owned(), reasoning, echo: draft.echo, calls: Vec::new() };
-    if draft.finish == Finish::CutOff {
-        return Err(reject(
-            reply,
-            "the reply was cut off by the token limit; be briefer".to_owned(),
-        ));
-    }
-    let mut calls = draft.calls;
-    if calls.is_empty() {
-        match markup::take_calls(&reply.text, tools) {
-            Ok((text, found)) => (reply.text, calls) = (text, found),
-            Err(problem) => return Err(reject(reply, problem)),
-        }
-    }
-    if calls.is_empty() && reply.text.is_empty() {
-        return Err(reject(reply, "the reply held neither an answer nor a tool call".to_owned()));
-    }
-    let mut problems = Vec::new();
-    for (index, call) in calls.into_iter().enumerate() {
-        let is_new =
-            |id: &str| !used_ids.contains(id) && reply.calls.iter().all(|call| call.id != id);
-        let id = if is_usable_id(&call.id) && is_new(&call.id) {
-            call.id.clone()
-        } else {
-            own_id(&step.call(index))
+pub(crate) struct Translator<'a> {
+    pub(crate) tools: &'a [Arc<ToolSpec>],
+    pub(crate) output_schema: Option<&'a Schema>,
+    /// Those of earlier calls.
+    pub(crate) used_ids: &'a HashSet<String>,
+    /// Where handles point, if the model knows of any.
+    pub(crate) history: Option<&'a History>,
+}
+
+/// A reply's text without its reasoning.
+pub(crate) fn spoken(draft: &Draft) -> &str {
+    markup::split_reasoning(&draft.text).1.trim()
+}
+
+impl Translator<'_> {
+    /// `step` is where the reply belongs.
+    pub(crate) fn translate(&self, draft: Draft, step: &EventPath) -> Result<Reply, Rejection> {
+        let (thought, spoken) = markup::split_reasoning(&draft.text);
+        let reasoning = draft.reasoning + thought;
+        let mut reply = Reply {
+            text: spoken.trim().to_owned(),
+            reasoning,
+            echo: draft.echo,
+            calls: Vec::new(),
         };
-        let (call, problem) = read_call(call, id, tools);
-        reply.calls.extend(call);
-        problems.extend(problem);
-    }
-    if problems.is_empty() {
-        Ok(reply)
-    } else {
-        Err(reject(reply, text::clip(&problems.join("; "), 2000).into()))
-    }
-}
-
-/// The call, if a history can hold it, and what is wrong with it.
-fn read_call(
-    call: DraftCall,
-    id: String,
-    tools: &[Arc<ToolSpec>],
-) -> (Option<ToolCall>, Option<String>) {
-    let name = tool_name(&call.name, tools);
-    let spec = tools.iter().find(|spec| spec.name.as_str() == name);
-    let mut arguments = arguments::parse(&call.arguments);
-    let problem = match (spec, &mut arguments) {
-        (None, _) => Some(format!(
-            "there is no tool `{}` ({})",
-            text::clip(name, 80),
-            text::suggest(name, tools.iter().map(|spec| spec.name.as_str()))
-        )),
-        (Some(_), Err(problem)) => Some(format!(
-            "the arguments of `{name}` {problem}: {}",
-            text::clip(&call.arguments, 300)
-        )),
-        (Some(spec), Ok(arguments)) => {
-            arguments::coerce(arguments, spec.input_schema.value());
-            spec.input_schema
-                .check(arguments)
-                .err()
-                .map(|problem| format!("the arguments of `{name}` are wrong: {problem}"))
+        let read = match draft.finish {
+            Finish::CutOff => {
+                Err("the reply was cut off by the token limit; be briefer".to_owned())
+            }
+            Finish::Complete => self.read(&mut reply, draft.calls, step),
+        };
+        match read {
+            Ok(()) => Ok(reply),
+            Err(problem) => {
+                reply.text = text::clip(&reply.text, 1000).into_owned();
+                Err(Rejection { reply: reply.into(), problem: text::clip(&problem, 2000).into() })
+            }
         }
-    };
-    let readable = name.parse().ok().zip(arguments.ok());
-    (
-        readable.map(|(tool, arguments)| ToolCall { id, tool, arguments: Json::from(arguments) }),
-        problem,
-    )
+    }
+
+    /// A call's arguments with the value of each handle in its place. The history keeps the handles.
+    pub(crate) fn expanded(&self, call: &ToolCall) -> Json {
+        let spec = self.tools.iter().find(|spec| spec.name == call.tool);
+        let expanded = spec.filter(|_| call.arguments.as_str().contains('@')).and_then(|spec| {
+            let mut arguments = call.arguments.parse().ok()?;
+            self.expand(&mut arguments, spec).ok().map(|()| arguments.into())
+        });
+        expanded.unwrap_or_else(|| call.arguments.clone())
+    }
+
+    fn expand(&self, arguments: &mut Value, spec: &ToolSpec) -> Result<(), String> {
+        match self.history.filter(|_| !BuiltIn::is_named(spec.name.as_str())) {
+            Some(history) => arguments::expand(arguments, spec.input_schema.value(), history),
+            None => Ok(()),
+        }
+    }
+
+    fn read(
+        &self,
+        reply: &mut Reply,
+        mut calls: Vec<DraftCall>,
+        step: &EventPath,
+    ) -> Result<(), String> {
+        if calls.is_empty() {
+            (reply.text, calls) = markup::take_calls(&reply.text, self.tools)?;
+        }
+        if calls.is_empty() {
+            return self.read_answer(&mut reply.text);
+        }
+        let mut problems = Vec::new();
+        for (index, call) in calls.into_iter().enumerate() {
+            let is_new = !self.used_ids.contains(&call.id)
+                && reply.calls.iter().all(|other| other.id != call.id);
+            let id = if is_usable_id(&call.id) && is_new {
+                call.id.clone()
+            } else {
+                own_id(&step.call(index))
+            };
+            let name = tool_name(&call.name, self.tools);
+            let mut arguments = arguments::parse(&call.arguments);
+            problems.extend(self.check_call(name, &mut arguments, &call.arguments).err());
+            // Only a call that can be read may stand in a history.
+            let readable = name.parse().ok().zip(arguments.ok());
+            reply.calls.extend(readable.map(|(tool, arguments)| ToolCall {
+                id,
+                tool,
+                arguments: arguments.into(),
+            }));
+        }
+        if problems.is_empty() { Ok(()) } else { Err(problems.join("; ")) }
+    }
+
+    fn read_answer(&self, text: &mut String) -> Result<(), String> {
+        if text.is_empty() {
+            return Err("the reply held neither an answer nor a tool call".to_owned());
+        }
+        let Some(schema) = self.output_schema else {
+            return Ok(());
+        };
+        let mut answer = arguments::parse_answer(text, schema.value())
+            .ok_or("the answer must be nothing but JSON")?;
+        arguments::coerce(&mut answer, schema.value());
+        schema
+            .check(&answer)
+            .map_err(|problem| format!("the answer does not fit its schema: {problem}"))?;
+        *text = answer.to_string();
+        Ok(())
+    }
+
+    fn check_call(
+        &self,
+        name: &str,
+        arguments: &mut Result<Value, &str>,
+        written: &str,
+    ) -> Result<(), String> {
+        let spec = self.tools.iter().find(|spec| spec.name.as_str() == name).ok_or_else(|| {
+            let advice = text::suggest(name, self.tools.iter().map(|spec| spec.name.as_str()));
+            format!("there is no tool `{}` ({advice})", text::clip(name, 80))
+        })?;
+        let arguments = arguments.as_mut().map_err(|problem| {
+            format!("the arguments of `{name}` {problem}: {}", text::clip(written, 300))
+        })?;
+        arguments::coerce(arguments, spec.input_schema.value());
+        let mut whole = arguments.clone();
+        let checked = self.expand(&mut whole, spec).and_then(|()| spec.input_schema.check(&whole));
+        checked.map_err(|problem| format!("the arguments of `{name}` are wrong: {problem}"))
+    }
 }
 
 /// Takes off what a chat template left on the name, such as `<|channel|>commentary`.
@@ -122,9 +173,4 @@ fn is_usable_id(id: &str) -> bool {
 /// Nine letters and digits, which is the only form that Mistral takes.
 fn own_id(call: &EventPath) -> String {
     Digest::of(call.as_str()).to_string()[..9].to_owned()
-}
-
-fn reject(mut reply: Reply, problem: String) -> Rejection {
-    reply.text = text::clip(&reply.text, 1000).into_owned();
-    Rejection { reply: reply.into(), problem }
 }

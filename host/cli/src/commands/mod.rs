@@ -5,6 +5,7 @@ mod bundle;
 mod call;
 mod doctor;
 mod init;
+mod memory;
 mod plugin;
 mod records;
 mod run;
@@ -50,6 +51,18 @@ pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result
         Command::Answer { waiting, value } => run::decide(global, waiting, value.into()).await,
         Command::Resume { id } => {
             global.with(async |harness| run::resume(harness, global, &id).await).await
+        }
+        Command::Cancel { id } => {
+            let cancel = async |harness: &Harness| {
+                Ok(global.report(
+                    &harness.cancel(&id).await?,
+                    format_args!("Session {id} is cancelled."),
+                ))
+            };
+            global.with(cancel).await
+        }
+        Command::Memory(arguments) => {
+            global.with(async |harness| memory::memory(harness, global, arguments).await).await
         }
         Command::Sessions { limit } => {
             global.with(async |harness| records::sessions(harness, global, limit).await).await

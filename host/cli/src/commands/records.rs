@@ -33,6 +33,6 @@ pub(super) async fn trace(
     global: &Global,
     id: &SessionId,
 ) -> Result<Exit, Error> {
-    let session = harness.session(id).await?;
-    Ok(global.report(&session.events, views::records::trace(id, &session)))
+    let events = harness.events(id).await?;
+    Ok(global.report(&events, views::records::trace(id, &events)))
 }

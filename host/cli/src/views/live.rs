@@ -117,10 +117,12 @@ impl Observer for Live {
     }
 
     fn event(&self, event: &Event) {
-        self.end_reply(if let EventKind::Replied { reply, .. } = &event.kind {
-            Some(&reply.text)
-        } else {
-            None
+        // A nested loop's words are its caller's to read.
+        self.end_reply(match &event.kind {
+            EventKind::Replied { reply, .. } if event.path.scope_names().next().is_none() => {
+                Some(&reply.text)
+            }
+            _ => None,
         });
         match &event.kind {
             EventKind::Intent(call) => terminal::say(format_args!(
@@ -130,6 +132,9 @@ impl Observer for Live {
             )),
             EventKind::Finished { outcome: result, .. } => {
                 terminal::say(format_args!("← {}", outcome(result)))
+            }
+            EventKind::Incident(incident) => {
+                terminal::say(format_args!("! {}", glimpse(&incident.to_string(), 300)))
             }
             EventKind::Rejected { problem, .. } => {
                 terminal::say(format_args!("! unusable reply: {}", glimpse(problem, 200)))

@@ -1,13 +1,16 @@
 //! Sessions and their timelines.
 
 use host_core::{
-    Decision, EventKind, Question, SessionId, SessionState, SessionSummary, Status, Usage,
-    Workspace, text,
+    Decision, Event, EventKind, Form, Question, SessionId, SessionState, SessionSummary, Shares,
+    Status, Usage, Workspace, text,
 };
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
+use host_harness::Fact;
+
 use super::{glimpse, outcome, table};
+use crate::terminal::one_line;
 
 pub(crate) fn sessions(sessions: &[SessionSummary]) -> String {
     let header = ["SESSION", "STATUS", "UPDATED", "TOKENS", "RUNS", "MESSAGE"].map(str::to_owned);
@@ -25,9 +28,18 @@ pub(crate) fn sessions(sessions: &[SessionSummary]) -> String {
     table(std::iter::once(header).chain(rows)).join("\n")
 }
 
-pub(crate) fn trace(id: &SessionId, session: &SessionState) -> String {
-    let started = session.events.first().map(|event| event.time).unwrap_or_default();
-    let rows = session.events.iter().map(|event| {
+pub(crate) fn facts(facts: &[Fact]) -> String {
+    let header = ["KEY", "WRITTEN", "VALUE"].map(str::to_owned);
+    let rows = facts
+        .iter()
+        .map(|fact| [one_line(&fact.key), local_time(fact.written), one_line(&fact.value)]);
+    table(std::iter::once(header).chain(rows)).join("\n")
+}
+
+pub(crate) fn trace(id: &SessionId, events: &[Event]) -> String {
+    let session = SessionState::fold(events.iter().cloned());
+    let started = events.first().map(|event| event.time).unwrap_or_default();
+    let rows = events.iter().map(|event| {
         let (what, detail) = describe(&event.kind);
         let elapsed = event.time.duration_since(started).as_secs_f64();
         [format!("{elapsed:>8.3}s"), event.path.to_string(), what.to_owned(), detail]
@@ -47,7 +59,27 @@ pub(super) fn tokens(usage: Usage) -> String {
     } else {
         String::new()
     };
-    format!("{} tokens in{cached}, {} out", usage.input_tokens, usage.output_tokens)
+    let cost = if usage.cost > 0.0 { format!(", cost {:.6}", usage.cost) } else { String::new() };
+    format!("{} tokens in{cached}, {} out{cost}", usage.input_tokens, usage.output_tokens)
+}
+
+/// A server counts only the whole, so each part is given its share of the bytes.
+fn spent(usage: Usage, shares: Shares) -> String {
+    let Shares { instructions, tools, conversation, results } = shares;
+    let parts = [
+        ("instructions", instructions),
+        ("tools", tools),
+        ("conversation", conversation),
+        ("results", results),
+    ];
+    let parts = parts.into_iter().filter(|(_, bytes)| *bytes > 0).map(|(what, bytes)| {
+        format!("{what} {:.0}", usage.input_tokens as f64 * bytes as f64 / shares.total() as f64)
+    });
+    if shares.total() == 0 {
+        tokens(usage)
+    } else {
+        format!("{} [{}]", tokens(usage), text::list(parts))
+    }
 }
 
 fn describe(event: &EventKind) -> (&'static str, String) {
@@ -66,17 +98,32 @@ fn describe(event: &EventKind) -> (&'static str, String) {
         EventKind::Input { text } => ("input", glimpse(text, 200)),
         EventKind::Resumed => ("resumed", String::new()),
         EventKind::Configured(setup) => ("model", setup.model.clone()),
-        EventKind::Replied { reply, usage } if reply.calls.is_empty() => {
-            ("reply", format!("{}: {}", tokens(*usage), glimpse(&reply.text, 200)))
+        EventKind::Replied { reply, usage, model, shares } => {
+            let said = match reply.calls.is_empty() {
+                true => glimpse(&reply.text, 200),
+                false => format!("calls {}", text::list(reply.calls.iter().map(|call| &call.tool))),
+            };
+            ("reply", format!("{model} {}: {said}", spent(*usage, *shares)))
         }
-        EventKind::Replied { reply, usage } => (
-            "reply",
-            format!(
-                "{}: calls {}",
-                tokens(*usage),
-                text::list(reply.calls.iter().map(|call| &call.tool))
-            ),
+        EventKind::Incident(incident) => ("incident", glimpse(&incident.to_string(), 400)),
+        EventKind::Window { tokens } => ("window", format!("{tokens} tokens")),
+        EventKind::Overflowed { bytes, cause } => {
+            ("overflow", format!("at {bytes} bytes: {}", glimpse(cause, 200)))
+        }
+        EventKind::Shrunk { through, to: Form::Line } => {
+            ("shrunk", format!("results up to step {through}, to a line each"))
+        }
+        EventKind::Shrunk { through, to: Form::Preview } => {
+            ("shrunk", format!("what is large up to step {through}, to previews"))
+        }
+        EventKind::Summarised { through, summary, usage, .. } => (
+            "summary",
+            format!("up to step {through}, {}: {}", tokens(*usage), glimpse(summary, 200)),
         ),
+        EventKind::NotSummarised { cause, .. } => {
+            ("summary", format!("failed: {}", glimpse(cause, 200)))
+        }
+        EventKind::Remembered(facts) => ("memory", glimpse(&text::list(facts.keys()), 200)),
         EventKind::Rejected { problem, usage, .. } => {
             ("rejected", format!("{}: {}", tokens(*usage), glimpse(problem, 200)))
         }

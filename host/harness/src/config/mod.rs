@@ -13,7 +13,7 @@ use host_sandbox::Protected;
 use host_sandbox::capability::secrets::SecretSource;
 
 pub use self::known::KnownConfigs;
-pub use self::settings::{AgentSettings, Settings};
+pub use self::settings::{AgentSettings, MemorySettings, Settings};
 pub use self::transaction::Transaction;
 use crate::UserDirs;
 
@@ -139,6 +139,10 @@ impl Config {
         self.source.resolve(self.settings.plugin_dir.as_deref().unwrap_or(Path::new("plugins")))
     }
 
+    pub fn skill_dir(&self) -> PathBuf {
+        self.source.resolve(self.settings.skill_dir.as_deref().unwrap_or(Path::new("skills")))
+    }
+
     pub fn lock_path(&self) -> PathBuf {
         self.source.folder().join(LOCK_FILE)
     }
@@ -164,6 +168,7 @@ impl Config {
         protected.forbid_writing("the config", self.source.path());
         protected.forbid_writing("the lock file", &self.lock_path());
         protected.forbid_writing("the plugins", &self.plugin_dir());
+        protected.forbid_writing("the skills", &self.skill_dir());
         protected.forbid_writing("this user's own config", &self.user_dirs.config);
         for known in KnownConfigs::read(&self.user_dirs)?.paths().filter(|path| path.exists()) {
             protected.forbid_writing("a config that this user trusts", known);

@@ -6,25 +6,28 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use host_catalog::Signer;
-use host_core::{PluginName, Span};
+use host_core::{PluginName, Schema, Size, Span, Tier, ToolName};
 use host_models::ModelSettings;
 use host_net::Network;
 use host_sandbox::capability::secrets::SecretSource;
 use host_sandbox::{Grants, LimitSettings};
 use serde::Deserialize;
 
-use crate::Selection;
+use crate::{Selection, ToolSettings};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub plugin_dir: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
+    pub skill_dir: Option<PathBuf>,
     /// The ceiling for every plugin whose grants set none.
     pub limits: LimitSettings,
     pub models: BTreeMap<String, ModelSettings>,
     pub agents: BTreeMap<String, AgentSettings>,
     pub grants: Arc<BTreeMap<PluginName, Grants>>,
+    pub tools: Arc<BTreeMap<ToolName, ToolSettings>>,
+    pub memory: MemorySettings,
     pub network: Network,
     pub signers: BTreeMap<String, Signer>,
     /// Whether only signed plugins may be pinned and run.
@@ -37,7 +40,7 @@ impl Settings {
         let keys = self
             .models
             .values()
-            .filter_map(|model| model.api_key_env.as_deref())
+            .flat_map(ModelSettings::secret_variables)
             .map(SecretSource::Variable);
         keys.chain(self.grants.values().flat_map(Grants::secret_sources))
     }
@@ -58,11 +61,39 @@ impl Settings {
 pub struct AgentSettings {
     /// A name under `[models]`.
     pub model: Option<String>,
+    /// In place of `model`.
+    pub difficulty: Option<Tier>,
     pub instructions: Option<String>,
+    pub output_schema: Option<Schema>,
     /// With none, all of them.
     pub tools: Option<Selection>,
     pub auto_approve: Selection,
     pub max_steps: Option<NonZeroU32>,
     pub max_tokens: Option<NonZeroU64>,
     pub max_time: Option<Span>,
+    pub step_timeout: Option<Span>,
+    /// In tokens.
+    pub context_budget: Option<NonZeroU64>,
+    pub largest_result: Option<Size>,
+    pub memory: Option<bool>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct MemorySettings {
+    /// For each user's facts.
+    pub budget: Size,
+    pub lifetime: Span,
+    /// For each session's notes.
+    pub notes_budget: Size,
+}
+
+impl Default for MemorySettings {
+    fn default() -> Self {
+        Self {
+            budget: Size::kibibytes(8),
+            lifetime: Span::seconds(365 * 24 * 60 * 60),
+            notes_budget: Size::kibibytes(2),
+        }
+    }
 }

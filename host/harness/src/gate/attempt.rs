@@ -1,19 +1,19 @@
-//! One attempt in the sandbox, and the calls that it makes to other plugins.
+//! One attempt in the sandbox.
 
 use std::sync::Arc;
 
-use async_trait::async_trait;
 use host_catalog::Tool;
 use host_core::{
-    Act, AuditRecord, Digest, Effect, ErrorKind, EventKind, EventPath, Json, KeyValue, Observer,
-    Outcome, Recorder, Store, StoreError, ToolError, ToolName, UserName, text,
+    Act, AuditRecord, Effect, ErrorKind, EventKind, EventPath, Health, Incident, Json, Observer,
+    Outcome, Recorder, Store, StoreError, ToolError, UserName, text,
 };
-use host_sandbox::{Completion, Invocation, Nesting, Services, Verdict};
-use tokio::sync::Mutex;
+use host_sandbox::{Completion, Invocation, Limits, Nesting, Verdict};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use super::{admit, execution};
+use super::execution;
+use super::inner::Outer;
+use crate::rules::Rules;
 
 const AUDITED_CHARACTERS: usize = 200;
 
@@ -21,6 +21,7 @@ const AUDITED_CHARACTERS: usize = 200;
 #[derive(Clone)]
 pub(crate) struct Terms {
     pub(crate) store: Arc<dyn Store>,
+    pub(crate) rules: Rules,
     /// `None` for a `read` call outside a session.
     pub(crate) recorder: Option<Arc<Recorder>>,
     pub(crate) observer: Arc<dyn Observer>,
@@ -32,20 +33,92 @@ pub(crate) struct Terms {
     pub(crate) nesting: Nesting,
 }
 
+/// The outcome of a call to a tool whose breaker is open.
+pub(super) fn turned_away(rules: &Rules, tool: &Tool) -> Option<Outcome> {
+    let message = "it keeps failing, so its breaker is open and it is not called for now";
+    rules
+        .guard(&tool.spec.name)
+        .turns_away()
+        .then(|| Outcome::error(ErrorKind::Unavailable, message))
+}
+
+/// Whether the failure may have its cause outside the call. With no such cause, a fresh instance fails alike.
+pub(super) fn may_pass(completion: &Completion) -> bool {
+    let (Verdict::Interrupted(error) | Verdict::Answered(Outcome::Error(error))) =
+        &completion.verdict
+    else {
+        return false;
+    };
+    match error.kind {
+        ErrorKind::Unavailable | ErrorKind::Timeout => true,
+        ErrorKind::Failed => completion.requests.iter().any(|sent| sent.slot.starts_with("http.")),
+        ErrorKind::InvalidInput | ErrorKind::NotFound | ErrorKind::Denied => false,
+    }
+}
+
+/// For a call that is never tried again.
+pub(super) async fn only_attempt(
+    tool: &Tool,
+    arguments: &Json,
+    terms: Terms,
+) -> Result<Completion, StoreError> {
+    match turned_away(&terms.rules, tool) {
+        Some(refusal) => Ok(Verdict::Answered(refusal).into()),
+        None => attempt(tool, arguments, terms).await,
+    }
+}
+
+/// Waits for the tool's turn, journals the intent, runs it, and tells its breaker how that went.
+pub(super) async fn attempt(
+    tool: &Tool,
+    arguments: &Json,
+    terms: Terms,
+) -> Result<Completion, StoreError> {
+    let Terms { recorder, path, deadline, cancel, .. } = terms.clone();
+    let guard = terms.rules.guard(&tool.spec.name);
+    let turn = guard.admit(deadline, &cancel);
+    let pass = match &recorder {
+        Some(recorder) => recorder.flushing(turn).await?,
+        None => turn.await,
+    };
+    let Some(pass) = pass else {
+        return Ok(Verdict::NotBegun(ToolError::new(
+            ErrorKind::Timeout,
+            "it was not begun: no time was left for it",
+        ))
+        .into());
+    };
+    if let Some(recorder) = &recorder {
+        recorder.record(&path, EventKind::Intent(execution(tool, arguments))).await?;
+    }
+    let completion = run(tool, arguments, terms).await;
+    let health = match may_pass(&completion) {
+        _ if cancel.is_cancelled() || Instant::now() >= deadline => Health::Unknown,
+        true => Health::Down,
+        false => Health::Up,
+    };
+    if let (true, Some(recorder)) = (pass.report(health), &recorder) {
+        recorder.stage(
+            &path,
+            EventKind::Incident(Incident::BreakerOpened { what: tool.spec.name.to_string() }),
+        )?;
+    }
+    Ok(completion)
+}
+
 /// Runs the tool, and checks its answer against its own schema. A `once` call that may have taken
 /// effect without saying so comes back as interrupted.
-pub(super) async fn attempt(tool: &Tool, arguments: &Json, terms: Terms) -> Completion {
-    let inner_terms =
-        Terms { cancel: terms.cancel.child_token(), nesting: Nesting::Inner, ..terms.clone() };
-    let outer = Arc::new(Outer { tool: tool.clone(), terms: inner_terms, inner: Arc::default() });
-    let _abandon_inner_calls = outer.terms.cancel.clone().drop_guard();
+async fn run(tool: &Tool, arguments: &Json, terms: Terms) -> Completion {
+    let outer = Arc::new(Outer::new(tool, &terms));
+    let (leash, limits) = (outer.leash(), tool.plugin.limits);
+    let timeout = terms.rules.of(&tool.spec.name).timeout.unwrap_or(limits.timeout);
     let invocation = Invocation {
         tool: Arc::clone(&tool.export),
         arguments: arguments.clone(),
         idempotency_key: terms.idempotency_key,
         effect: tool.spec.effect,
         capabilities: Arc::clone(&tool.plugin.capabilities),
-        limits: tool.plugin.limits,
+        limits: Limits { timeout, ..limits },
         deadline: terms.deadline,
         cancel: terms.cancel,
         services: Some(outer.clone()),
@@ -54,8 +127,8 @@ pub(super) async fn attempt(tool: &Tool, arguments: &Json, terms: Terms) -> Comp
     let mut completion = tool.plugin.program.call(invocation).await;
     terms.observer.printed(&terms.path, &completion.printed);
     // An inner call that the deadline cut off ends, and is journalled, before this one.
-    outer.terms.cancel.cancel();
-    let doubt = outer.inner.lock().await.doubt.take();
+    drop(leash);
+    let doubt = outer.doubt().await;
 
     completion.verdict = match (completion.verdict, doubt) {
         (Verdict::Answered(_), Some(doubt)) => Verdict::Interrupted(doubt),
@@ -78,9 +151,13 @@ pub(super) async fn attempt(tool: &Tool, arguments: &Json, terms: Terms) -> Comp
 }
 
 /// A `read` call outside a session, which leaves only a short record.
-pub(crate) async fn audited(tool: &Tool, arguments: &Json, terms: Terms) -> Outcome {
+pub(crate) async fn audited(
+    tool: &Tool,
+    arguments: &Json,
+    terms: Terms,
+) -> Result<Outcome, StoreError> {
     let (store, user) = (Arc::clone(&terms.store), terms.user.clone());
-    let outcome = attempt(tool, arguments, terms).await.verdict.into_outcome();
+    let outcome = only_attempt(tool, arguments, terms).await?.verdict.into_outcome();
     let act = Act::Read {
         tool: tool.spec.name.clone(),
         pin: tool.plugin.pin,
@@ -88,95 +165,5 @@ pub(crate) async fn audited(tool: &Tool, arguments: &Json, terms: Terms) -> Outc
         outcome: outcome.label().to_owned(),
     };
     store.audit(AuditRecord::now(user, act));
-    outcome
-}
-
-/// A call under way, as its plugin's requests to the host find it.
-struct Outer {
-    tool: Tool,
-    /// For its inner calls.
-    terms: Terms,
-    /// Held for the whole of an inner call, so they run one at a time.
-    inner: Arc<Mutex<InnerCalls>>,
-}
-
-#[derive(Default)]
-struct InnerCalls {
-    count: usize,
-    /// Why the outcome of one is unknown. Only a person settles that, whatever the caller made of it.
-    doubt: Option<ToolError>,
-}
-
-#[async_trait]
-impl Services for Outer {
-    fn user(&self) -> &UserName {
-        &self.terms.user
-    }
-
-    fn key_value(&self) -> &dyn KeyValue {
-        &*self.terms.store
-    }
-
-    fn progress(&self, progress: host_core::Progress) {
-        self.terms.observer.progress(&self.terms.path, &progress);
-    }
-
-    fn overreached(&self, refusal: &str) {
-        self.terms.observer.overreached(&self.terms.path, refusal);
-    }
-
-    /// The outer call's approval covers this one. It never waits, and is never retried alone.
-    async fn call(&self, name: ToolName, arguments: Json) -> Outcome {
-        let tool = match admit(&self.tool.plugin.callees, &name, &arguments, self.tool.spec.effect)
-        {
-            Ok(tool) => tool.clone(),
-            Err(error) if error.kind == ErrorKind::Denied => {
-                let plugin = &self.tool.plugin.name;
-                let refusal = format!("plugin `{plugin}` may not call `{name}`: {}", error.message);
-                if self.tool.spec.effect == Effect::Read {
-                    self.overreached(&refusal);
-                }
-                return Outcome::error(error.kind, refusal);
-            }
-            Err(error) => return Outcome::Error(error),
-        };
-        let mut inner = Arc::clone(&self.inner).lock_owned().await;
-        let mut terms = Terms { path: self.terms.path.call(inner.count), ..self.terms.clone() };
-        terms.idempotency_key =
-            Digest::of(format!("{}\n{}\n{name}\n{arguments}", terms.idempotency_key, inner.count))
-                .key();
-        inner.count += 1;
-        // A task of its own, so that the caller's deadline cannot drop it between two records.
-        let called =
-            tokio::spawn(async move { call_inner(&tool, &arguments, terms, &mut inner).await })
-                .await;
-        match called {
-            Ok(Ok(outcome)) => outcome,
-            Ok(Err(error)) => Outcome::error(ErrorKind::Unavailable, text::with_causes(&error)),
-            Err(crash) => Outcome::error(ErrorKind::Failed, crash.to_string()),
-        }
-    }
-}
-
-async fn call_inner(
-    tool: &Tool,
-    arguments: &Json,
-    terms: Terms,
-    inner: &mut InnerCalls,
-) -> Result<Outcome, StoreError> {
-    let Some(recorder) = terms.recorder.clone() else {
-        return Ok(audited(tool, arguments, terms).await);
-    };
-    let path = terms.path.clone();
-    recorder.record(&path, EventKind::Intent(execution(tool, arguments))).await?;
-    let Completion { verdict, requests, .. } = attempt(tool, arguments, terms).await;
-    if let (Verdict::Interrupted(cause), Effect::Once) = (&verdict, tool.spec.effect) {
-        inner.doubt = Some(ToolError::new(
-            cause.kind,
-            format!("its call to `{}`: {}", tool.spec.name, cause.message),
-        ));
-    }
-    let outcome = verdict.into_outcome();
-    recorder.record(&path, EventKind::Finished { outcome: outcome.clone(), requests }).await?;
     Ok(outcome)
 }

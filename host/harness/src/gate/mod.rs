@@ -1,7 +1,8 @@
-//! The one path of every call: allowed? → arguments valid? → approved? → journal the intent →
-//! sandbox → journal the result.
+//! The one path of every call: allowed? → arguments valid? → approved? → breaker and rate limit →
+//! journal the intent → sandbox → journal the result.
 
 mod attempt;
+mod inner;
 mod progress;
 
 use std::sync::Arc;
@@ -9,15 +10,16 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use host_catalog::Tool;
 use host_core::{
-    Called, Context, Effect, ErrorKind, EventKind, Execution, Json, Outbound, Outcome, Question,
-    Size, Store, StoreError, ToolError, ToolName, ToolSpec, Tools, text,
+    Called, Context, Effect, ErrorKind, EventKind, Execution, Incident, Json, Outbound, Outcome,
+    Question, Size, Store, StoreError, ToolError, ToolName, ToolSpec, Tools, text,
 };
 use host_sandbox::{Completion, Nesting, Verdict};
 
-use self::attempt::attempt;
 pub(crate) use self::attempt::{Terms, audited};
+use self::attempt::{attempt, may_pass, turned_away};
 use self::progress::Progress;
 use crate::Selection;
+use crate::rules::Rules;
 
 /// Models write far less than this, and a plugin's default memory holds little more.
 const LARGEST_ARGUMENTS: Size = Size::mebibytes(32);
@@ -26,15 +28,25 @@ const LARGEST_ARGUMENTS: Size = Size::mebibytes(32);
 pub(crate) enum Approval {
     /// A person, except for these tools.
     Unless(Selection),
-    /// Nobody: the call is the operator's own act.
+    /// Nobody: the call is the operator's own act, and gets one attempt.
     OwnAct,
 }
 
 pub(crate) struct Gate {
     tools: Vec<Tool>,
+    /// Those that `tools` fall back on, which need not be on offer themselves.
+    fallbacks: Vec<Tool>,
     specs: Vec<Arc<ToolSpec>>,
     approval: Approval,
     store: Arc<dyn Store>,
+    rules: Rules,
+}
+
+/// What came of one tool's attempts.
+enum Tried {
+    Called(Called),
+    /// It is away, and another may stand in.
+    InVain(Outcome, Vec<Outbound>),
 }
 
 #[async_trait]
@@ -49,70 +61,142 @@ impl Tools for Gate {
         arguments: &Json,
         context: &Context,
     ) -> Result<Called, StoreError> {
-        let progress = Progress::at(&context.recorder.state(), &context.path);
-        let approved = match progress {
-            Progress::Finished(outcome) => return Ok(Called::Finished(outcome)),
-            Progress::Settled(outcome) => return finish(outcome, Vec::new(), context).await,
-            Progress::Unsettled => return Ok(Called::Waiting),
-            Progress::Interrupted(execution) if execution.effect == Effect::Once => {
-                let cause = ToolError::new(ErrorKind::Failed, "the host stopped while it ran");
-                return self.unknown_outcome(execution, cause, Vec::new(), context).await;
-            }
-            Progress::Interrupted(execution) | Progress::Approved(execution) => Some(execution),
-            Progress::New | Progress::Unapproved => None,
-        };
-        let tool = match admit(&self.tools, name, arguments, context.ceiling) {
-            Ok(tool) => tool,
-            Err(refusal) => return finish(Outcome::Error(refusal), Vec::new(), context).await,
-        };
-        let execution = execution(tool, arguments);
-        // An approval lapses when the plugin or its grants change.
-        if self.needs_approval(tool) && approved.as_ref() != Some(&execution) {
-            return ask(Question::Approval { execution }, context).await;
+        loop {
+            let (progress, stand_in) = Progress::at(&context.recorder.state(), &context.path);
+            let (among, current) =
+                stand_in.as_ref().map_or((&self.tools, name), |other| (&self.fallbacks, other));
+            let (outcome, requests) =
+                match self.advance(progress, among, current, arguments, context).await? {
+                    Tried::Called(called) => return Ok(called),
+                    Tried::InVain(outcome, requests) => (outcome, requests),
+                };
+            let fallback = self.rules.of(name).fallback.filter(|other| {
+                stand_in.is_none()
+                    && admit(&self.fallbacks, other, arguments, context.ceiling).is_ok()
+            });
+            let Some((to, Outcome::Error(cause))) = fallback.zip(Some(&outcome)) else {
+                return finish(outcome, requests, context).await;
+            };
+            let (what, to, cause) = (name.to_string(), to.to_string(), cause.to_string());
+            context.stage(EventKind::Incident(Incident::Fallback { what, to, cause }))?;
         }
-        self.execute(tool, execution, context).await
     }
 }
 
 impl Gate {
-    pub(crate) fn new(tools: Vec<Tool>, approval: Approval, store: Arc<dyn Store>) -> Self {
-        Self {
-            specs: tools.iter().map(|tool| Arc::clone(&tool.spec)).collect(),
-            tools,
-            approval,
-            store,
+    pub(crate) fn new(
+        tools: Vec<Tool>,
+        fallbacks: Vec<Tool>,
+        approval: Approval,
+        store: Arc<dyn Store>,
+        rules: Rules,
+    ) -> Self {
+        let specs = tools.iter().map(|tool| Arc::clone(&tool.spec)).collect();
+        Self { specs, tools, fallbacks, approval, store, rules }
+    }
+
+    /// Goes on from where the journal leaves the call.
+    async fn advance(
+        &self,
+        progress: Progress,
+        among: &[Tool],
+        name: &ToolName,
+        arguments: &Json,
+        context: &Context,
+    ) -> Result<Tried, StoreError> {
+        let approved = match progress {
+            Progress::Finished(outcome) => return Ok(Tried::Called(Called::Finished(outcome))),
+            Progress::Settled(outcome) => {
+                return finish(outcome, Vec::new(), context).await.map(Tried::Called);
+            }
+            Progress::Unsettled => return Ok(Tried::Called(Called::Waiting)),
+            Progress::Interrupted(execution) if execution.effect == Effect::Once => {
+                let cause = ToolError::new(ErrorKind::Failed, "the host stopped while it ran");
+                return self
+                    .unknown_outcome(execution, cause, Vec::new(), context)
+                    .await
+                    .map(Tried::Called);
+            }
+            Progress::Interrupted(execution) | Progress::Approved(execution) => Some(execution),
+            Progress::New | Progress::Unapproved => None,
+        };
+        let tool = match admit(among, name, arguments, context.ceiling) {
+            Ok(tool) => tool,
+            Err(refusal) => {
+                return finish(Outcome::Error(refusal), Vec::new(), context)
+                    .await
+                    .map(Tried::Called);
+            }
+        };
+        if let Approval::Unless(listed) = &self.approval
+            && needs_approval(tool, listed)
+        {
+            // An approval lapses when the plugin or its grants change.
+            let execution = execution(tool, arguments);
+            if approved.as_ref() != Some(&execution) {
+                return context
+                    .ask(Question::Approval { execution })
+                    .await
+                    .map(|()| Tried::Called(Called::Waiting));
+            }
+        }
+        match turned_away(&self.rules, tool) {
+            Some(refusal) => Ok(Tried::InVain(refusal, Vec::new())),
+            None => self.execute(tool, arguments, context).await,
         }
     }
 
-    fn needs_approval(&self, tool: &Tool) -> bool {
-        match &self.approval {
-            Approval::Unless(listed) => needs_approval(tool, listed),
-            Approval::OwnAct => false,
-        }
-    }
-
-    /// Journals the intent, runs the tool, and journals what came of it.
+    /// Runs the tool, again where that is safe and may help.
     async fn execute(
         &self,
         tool: &Tool,
-        execution: Execution,
+        arguments: &Json,
         context: &Context,
-    ) -> Result<Called, StoreError> {
-        context.record(EventKind::Intent(execution.clone())).await?;
-        let Completion { verdict, requests, .. } =
-            attempt(tool, &execution.arguments, self.terms(context)).await;
-        match verdict {
-            Verdict::Interrupted(cause) if execution.effect == Effect::Once => {
-                self.unknown_outcome(execution, cause, requests, context).await
+    ) -> Result<Tried, StoreError> {
+        let (name, effect) = (&tool.spec.name, tool.spec.effect);
+        let retries =
+            if matches!(self.approval, Approval::OwnAct) { 0 } else { self.rules.retries(tool) };
+        let mut failures = 0;
+        loop {
+            let completion = attempt(tool, arguments, self.terms(context)).await?;
+            let may_pass = may_pass(&completion);
+            let Completion { verdict, requests, retry_after, .. } = completion;
+            let cause = match verdict {
+                Verdict::Interrupted(cause) if effect == Effect::Once => {
+                    return self
+                        .unknown_outcome(execution(tool, arguments), cause, requests, context)
+                        .await
+                        .map(Tried::Called);
+                }
+                Verdict::Interrupted(_) | Verdict::NotBegun(_) if context.cancel.is_cancelled() => {
+                    return Ok(Tried::Called(Called::Cancelled));
+                }
+                Verdict::Interrupted(cause) | Verdict::Answered(Outcome::Error(cause))
+                    if may_pass && effect != Effect::Once =>
+                {
+                    cause
+                }
+                verdict => {
+                    return finish(verdict.into_outcome(), requests, context)
+                        .await
+                        .map(Tried::Called);
+                }
+            };
+            failures += 1;
+            if failures > retries
+                || !context
+                    .back_off(name.as_str(), cause.to_string(), failures, retry_after)
+                    .await?
+            {
+                return Ok(Tried::InVain(Outcome::Error(cause), requests));
             }
-            Verdict::Interrupted(_) if context.cancel.is_cancelled() => Ok(Called::Cancelled),
-            verdict => finish(verdict.into_outcome(), requests, context).await,
         }
     }
 
     fn terms(&self, context: &Context) -> Terms {
         Terms {
             store: Arc::clone(&self.store),
+            rules: self.rules.clone(),
             recorder: Some(Arc::clone(&context.recorder)),
             observer: Arc::clone(context.recorder.observer()),
             path: context.path.clone(),
@@ -132,9 +216,10 @@ impl Gate {
         context: &Context,
     ) -> Result<Called, StoreError> {
         match self.approval {
-            Approval::Unless(_) => {
-                ask(Question::UnknownOutcome { execution, cause, requests }, context).await
-            }
+            Approval::Unless(_) => context
+                .ask(Question::UnknownOutcome { execution, cause, requests })
+                .await
+                .map(|()| Called::Waiting),
             Approval::OwnAct => {
                 cause.message += "; its effect may or may not have happened";
                 finish(Outcome::Error(cause), requests, context).await
@@ -180,19 +265,6 @@ pub(crate) fn execution(tool: &Tool, arguments: &Json) -> Execution {
 
 pub(crate) fn needs_approval(tool: &Tool, auto_approve: &Selection) -> bool {
     tool.spec.effect != Effect::Read && !auto_approve.contains(&tool.spec.name)
-}
-
-async fn ask(question: Question, context: &Context) -> Result<Called, StoreError> {
-    let is_open = context
-        .recorder
-        .state()
-        .waits
-        .iter()
-        .any(|wait| wait.path == context.path && wait.question == question);
-    if !is_open {
-        context.record(EventKind::Asked(question)).await?;
-    }
-    Ok(Called::Waiting)
 }
 
 async fn finish(

@@ -1,7 +1,8 @@
 //! How far one call has come: a fold over the events at its path.
 
 use host_core::{
-    Decision, ErrorKind, EventKind, EventPath, Execution, Outcome, Question, SessionState,
+    Decision, ErrorKind, EventKind, EventPath, Execution, Incident, Outcome, Question,
+    SessionState, ToolName,
 };
 
 pub(super) enum Progress {
@@ -20,8 +21,9 @@ pub(super) enum Progress {
 }
 
 impl Progress {
-    pub(super) fn at(session: &SessionState, path: &EventPath) -> Self {
-        let (mut progress, mut asked) = (Self::New, None);
+    /// Gives the tool that it has fallen back on, too.
+    pub(super) fn at(session: &SessionState, path: &EventPath) -> (Self, Option<ToolName>) {
+        let (mut progress, mut asked, mut stand_in) = (Self::New, None, None);
         for event in session.at(path) {
             progress = match event {
                 EventKind::Asked(question) => {
@@ -36,10 +38,14 @@ impl Progress {
                 }
                 EventKind::Intent(execution) => Self::Interrupted(execution.clone()),
                 EventKind::Finished { outcome, .. } => Self::Finished(outcome.clone()),
+                EventKind::Incident(Incident::Fallback { to, .. }) => {
+                    stand_in = to.parse().ok();
+                    Self::New
+                }
                 _ => progress,
             };
         }
-        progress
+        (progress, stand_in)
     }
 }
 

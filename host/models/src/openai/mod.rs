@@ -1,17 +1,18 @@
 //! OpenAI's Chat Completions API, as vLLM, llama.cpp, Ollama and most gateways speak it.
 
+mod cut_prompt;
 mod reply;
 mod request;
 
 use async_trait::async_trait;
-use host_core::{Draft, Fault, Finding, Model, ModelError, Request};
-use reqwest::header::CONTENT_TYPE;
-use reqwest::{Method, RequestBuilder};
+use host_core::{Draft, Fault, Finding, Model, ModelError, OnText, Request};
+use reqwest::RequestBuilder;
 use serde::Deserialize;
 use serde_json::Value;
 
 use self::reply::Assembler;
 use crate::endpoint::Endpoint;
+use crate::gathering::Gathering;
 use crate::{Client, ModelSettings, Survey, sse};
 
 pub(crate) struct OpenAi {
@@ -38,26 +39,20 @@ const WINDOW_KEYS: [&str; 4] =
 
 impl OpenAi {
     pub(crate) fn new(settings: &ModelSettings, endpoint: Endpoint) -> Result<Self, Fault> {
-        request::check_extra_body(&settings.extra_body)?;
+        settings.reserve(&["model", "messages", "tools", "stream", "n"])?;
         Ok(Self { endpoint, settings: settings.clone() })
     }
 
     async fn list(&self) -> Result<(Vec<Listed>, Option<Finding>), ModelError> {
-        let mut body = self.endpoint.send(self.request(Method::GET, "models")).await?;
+        let mut body = self.endpoint.send(self.get("models")).await?;
         let certificate = body.certificate(&self.endpoint.address);
         Ok((body.json::<Listing>().await?.data.unwrap_or_default(), certificate))
     }
 
     /// Ollama tells only through its own API, on the same server.
     async fn ollama_window(&self) -> Option<u64> {
-        let running: Value = self
-            .endpoint
-            .send(self.request(Method::GET, "../api/ps"))
-            .await
-            .ok()?
-            .json()
-            .await
-            .ok()?;
+        let running: Value =
+            self.endpoint.send(self.get("../api/ps")).await.ok()?.json().await.ok()?;
         let names = [self.settings.model.clone(), format!("{}:latest", self.settings.model)];
         running["models"]
             .as_array()?
@@ -66,8 +61,11 @@ impl OpenAi {
             .as_u64()
     }
 
-    fn request(&self, method: Method, path: &str) -> RequestBuilder {
-        let request = self.endpoint.client.request(method, self.endpoint.address.join(path));
+    fn get(&self, path: &str) -> RequestBuilder {
+        self.authorised(self.endpoint.client.get(self.endpoint.address.join(path)))
+    }
+
+    fn authorised(&self, request: RequestBuilder) -> RequestBuilder {
         match &self.endpoint.key {
             Some(key) => request.bearer_auth(key.expose()),
             None => request,
@@ -80,26 +78,23 @@ impl Model for OpenAi {
     async fn complete(
         &self,
         request: &Request<'_>,
-        on_text: &mut (dyn for<'text> FnMut(&'text str) + Send),
+        on_text: &mut OnText<'_>,
     ) -> Result<Draft, ModelError> {
         let sent = request::body(&self.settings, request)?;
-        let mut assembler = Assembler::new(&self.endpoint, sent.len(), on_text);
-        let post =
-            self.request(Method::POST, "chat/completions").header(CONTENT_TYPE, "application/json");
-        let mut body = self.endpoint.send(post.body(sent)).await?;
-        if !body.is_event_stream() {
-            return assembler.whole(&String::from_utf8_lossy(&body.rest().await?));
+        let bytes_sent = sent.len();
+        let mut assembler = Assembler::new(&self.endpoint, Gathering::new(bytes_sent, on_text));
+        let post = self.authorised(self.endpoint.post("chat/completions", sent));
+        let mut body = self.endpoint.send(post).await?;
+        match body.is_event_stream() {
+            true => sse::read(&mut body, &mut assembler).await?,
+            false => assembler.whole(&String::from_utf8_lossy(&body.rest().await?))?,
         }
-        let mut parser = sse::Parser::default();
-        while let Some(piece) = body.next().await? {
-            parser.feed(piece.as_ref(), &mut |event| assembler.event(event))?;
-            if assembler.is_done() {
-                body.drain().await;
-                break;
-            }
-        }
-        parser.finish(&mut |event| assembler.event(event))?;
-        assembler.finish()
+        let draft = assembler.finish()?;
+        cut_prompt::check(request, bytes_sent, draft.usage.input_tokens).map(|()| draft)
+    }
+
+    async fn window(&self) -> Option<u64> {
+        self.survey().await.context_window
     }
 }
 
@@ -127,6 +122,6 @@ impl Client for OpenAi {
                 if listed.is_none() && is_ollama { self.ollama_window().await } else { listed };
             Some(Survey { context_window, certificate })
         };
-        tokio::time::timeout(Survey::PATIENCE, survey).await.ok().flatten().unwrap_or_default()
+        Survey::from(survey).await
     }
 }

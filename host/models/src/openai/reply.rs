@@ -1,16 +1,14 @@
 //! Puts a reply together from the pieces that servers send.
 
-use host_core::{Draft, DraftCall, Finish, Json, ModelError, Usage, text};
+use host_core::{Draft, DraftCall, Json, ModelError, Usage};
 use serde::Deserialize;
 
 use crate::endpoint::Endpoint;
-use crate::sse::Event;
+use crate::gathering::Gathering;
+use crate::sse::{Event, Sink};
 
 /// The echo of a reply whose reasoning came under this key, as JSON.
 pub(super) const REASONING_CONTENT: &str = "\"reasoning_content\"";
-
-/// Far more than any model makes in one reply.
-const MOST_CALLS: usize = 1000;
 
 #[derive(Deserialize)]
 struct Chunk {
@@ -76,89 +74,57 @@ struct PromptDetails {
 
 pub(super) struct Assembler<'a> {
     endpoint: &'a Endpoint,
-    bytes_sent: usize,
-    on_text: &'a mut (dyn FnMut(&str) + Send),
-    draft: Draft,
+    reply: Gathering<'a>,
     /// The index that the server gave each of the draft's calls.
     indices: Vec<Option<i64>>,
-    has_finish_reason: bool,
     has_end_marker: bool,
 }
 
-impl<'a> Assembler<'a> {
-    pub(super) fn new(
-        endpoint: &'a Endpoint,
-        bytes_sent: usize,
-        on_text: &'a mut (dyn FnMut(&str) + Send),
-    ) -> Self {
-        let (draft, indices) = Default::default();
-        Self {
-            endpoint,
-            bytes_sent,
-            on_text,
-            draft,
-            indices,
-            has_finish_reason: false,
-            has_end_marker: false,
-        }
-    }
-
-    /// Reads a reply that did not come as a stream.
-    pub(super) fn whole(mut self, body: &str) -> Result<Draft, ModelError> {
-        self.event(Event::Data(body))?;
-        self.has_end_marker = true;
-        self.finish()
-    }
-
-    pub(super) fn event(&mut self, event: Event<'_>) -> Result<(), ModelError> {
+impl Sink for Assembler<'_> {
+    fn event(&mut self, event: Event<'_>) -> Result<(), ModelError> {
         match event {
             _ if self.has_end_marker => {}
             Event::Error(error) => return Err(self.endpoint.failure(None, error, None)),
-            Event::Data("[DONE]") => self.has_end_marker = true,
+            Event::Data("[DONE]") => (self.has_end_marker, self.reply.has_ended) = (true, true),
             Event::Data(data) => self.chunk(data)?,
         }
         Ok(())
     }
 
-    pub(super) fn is_done(&self) -> bool {
+    fn is_done(&self) -> bool {
         self.has_end_marker
     }
+}
 
-    pub(super) fn finish(mut self) -> Result<Draft, ModelError> {
-        if !self.has_finish_reason && !self.has_end_marker {
-            return Err(ModelError::unavailable("the reply broke off before its end"));
-        }
-        // A server that reports no usage must not escape the limit on tokens.
-        if self.draft.usage.total() == 0 {
-            let Draft { text, reasoning, calls, .. } = &self.draft;
-            let written = text.len()
-                + reasoning.len()
-                + calls.iter().map(|call| call.arguments.len()).sum::<usize>();
-            self.draft.usage.input_tokens = Usage::estimate(self.bytes_sent);
-            self.draft.usage.output_tokens = Usage::estimate(written);
-        }
-        Ok(self.draft)
+impl<'a> Assembler<'a> {
+    pub(super) fn new(endpoint: &'a Endpoint, reply: Gathering<'a>) -> Self {
+        Self { endpoint, reply, indices: Vec::new(), has_end_marker: false }
+    }
+
+    /// Reads a reply that did not come as a stream.
+    pub(super) fn whole(&mut self, body: &str) -> Result<(), ModelError> {
+        self.reply.has_ended = true;
+        self.chunk(body)
+    }
+
+    pub(super) fn finish(self) -> Result<Draft, ModelError> {
+        self.reply.finish()
     }
 
     fn chunk(&mut self, data: &str) -> Result<(), ModelError> {
-        let chunk: Chunk = serde_json::from_str(data).map_err(|error| {
-            let start = self.endpoint.without_key(data);
-            ModelError::unavailable(format!(
-                "the reply is not a chat completion ({error}): {}",
-                text::clip(&start, 200)
-            ))
-        })?;
+        let chunk: Chunk = self.endpoint.parse(data)?;
         if chunk.error.is_some() || chunk.object.as_deref() == Some("error") {
             return Err(self.endpoint.failure(None, data, None));
         }
         if let Some(usage) = chunk.usage {
-            self.draft.usage = Usage {
+            self.reply.draft.usage = Usage {
                 input_tokens: usage.prompt_tokens.unwrap_or(0),
                 output_tokens: usage.completion_tokens.unwrap_or(0),
                 cached_tokens: usage
                     .prompt_tokens_details
                     .and_then(|details| details.cached_tokens)
                     .unwrap_or(0),
+                cost: 0.0,
             };
         }
         let Some(choice) = chunk.choices.into_iter().flatten().next() else {
@@ -167,22 +133,7 @@ impl<'a> Assembler<'a> {
         if let Some(delta) = choice.delta.or(choice.message) {
             self.delta(delta)?;
         }
-        match choice.finish_reason.as_deref() {
-            None | Some("") => return Ok(()),
-            Some("length" | "max_tokens" | "model_length") => self.draft.finish = Finish::CutOff,
-            Some(reason @ ("error" | "abort" | "insufficient_system_resource")) => {
-                return Err(ModelError::unavailable(format!(
-                    "the server gave up the reply ({reason})"
-                )));
-            }
-            Some("content_filter") => {
-                let message = "the server's content filter stopped the reply".to_owned();
-                return Err(ModelError::Refused { message, status: None });
-            }
-            Some(_) => {}
-        }
-        self.has_finish_reason = true;
-        Ok(())
+        choice.finish_reason.map_or(Ok(()), |reason| self.reply.stop(&reason))
     }
 
     fn delta(&mut self, delta: Delta) -> Result<(), ModelError> {
@@ -190,23 +141,14 @@ impl<'a> Assembler<'a> {
             Content::Text(text) => text,
             Content::Parts(parts) => parts.into_iter().filter_map(|part| part.text).collect(),
         });
-        for piece in
-            [content, delta.refusal].into_iter().flatten().filter(|piece| !piece.is_empty())
-        {
-            (self.on_text)(&piece);
-            self.draft.text += &piece;
+        [content, delta.refusal].into_iter().flatten().for_each(|piece| self.reply.text(&piece));
+        if delta.reasoning_content.is_some() && self.reply.draft.echo.is_none() {
+            self.reply.draft.echo = REASONING_CONTENT.parse().ok();
         }
-        if delta.reasoning_content.is_some() && self.draft.echo.is_none() {
-            self.draft.echo = REASONING_CONTENT.parse().ok();
-        }
-        self.draft.reasoning.extend(delta.reasoning_content.or(delta.reasoning));
-        let earlier_calls = self.draft.calls.len();
+        self.reply.draft.reasoning.extend(delta.reasoning_content.or(delta.reasoning));
+        let earlier_calls = self.reply.draft.calls.len();
         for piece in delta.tool_calls.into_iter().flatten() {
-            if self.draft.calls.len() > MOST_CALLS {
-                return Err(ModelError::Garbled(format!(
-                    "the reply makes over {MOST_CALLS} calls"
-                )));
-            }
+            self.reply.check_room()?;
             self.call_piece(piece, earlier_calls);
         }
         Ok(())
@@ -221,7 +163,7 @@ impl<'a> Assembler<'a> {
         let latest =
             self.indices.iter().rposition(|&index| piece.index.is_none() || index == piece.index);
         let continued = latest.filter(|&position| {
-            let call = &self.draft.calls[position];
+            let call = &self.reply.draft.calls[position];
             let is_other = (!id.is_empty() && id != call.id)
                 || name != call.name
                 || position >= earlier_calls
@@ -233,10 +175,10 @@ impl<'a> Assembler<'a> {
         });
         let position = continued.unwrap_or_else(|| {
             self.indices.push(piece.index);
-            self.draft.calls.push(DraftCall { id, ..DraftCall::default() });
+            self.reply.draft.calls.push(DraftCall { id, ..DraftCall::default() });
             self.indices.len() - 1
         });
-        let call = &mut self.draft.calls[position];
+        let call = &mut self.reply.draft.calls[position];
         if call.name.is_empty() {
             call.name = name;
         }

@@ -2,22 +2,19 @@
 
 use std::borrow::Cow;
 
-use host_core::{Fault, Message, ModelError, Reply, Request, Schema};
+use host_core::{Message, ModelError, Offer, Reply, Request};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::reply::REASONING_CONTENT;
 use crate::ModelSettings;
 
-/// The keys that `extra_body` may not set.
-const OWN_KEYS: [&str; 5] = ["model", "messages", "tools", "stream", "n"];
-
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
     messages: Vec<WireMessage<'a>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    tools: Vec<Typed<ToolDefinition<'a>>>,
+    tools: Vec<Typed<&'a Offer>>,
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_options: Option<StreamOptions>,
@@ -61,13 +58,6 @@ struct Typed<T> {
 }
 
 #[derive(Serialize)]
-struct ToolDefinition<'a> {
-    name: &'a str,
-    description: &'a str,
-    parameters: &'a Schema,
-}
-
-#[derive(Serialize)]
 #[serde(tag = "type", rename = "function")]
 struct WireCall<'a> {
     id: &'a str,
@@ -80,42 +70,22 @@ struct Invocation<'a> {
     arguments: &'a str,
 }
 
-pub(super) fn check_extra_body(extra: &Map<String, Value>) -> Result<(), Fault> {
-    match OWN_KEYS.iter().find(|key| extra.contains_key(**key)) {
-        Some(key) => Err(Fault::new(
-            format!("`extra_body` sets `{key}`, which is the host's to set"),
-            "remove it",
-        )),
-        None => Ok(()),
-    }
-}
-
 pub(super) fn body(settings: &ModelSettings, request: &Request<'_>) -> Result<Vec<u8>, ModelError> {
     let system = (!request.instructions.is_empty())
         .then_some(WireMessage::System { content: request.instructions });
-    let tools = request.tools.iter().map(|tool| ToolDefinition {
-        name: tool.name.as_str(),
-        description: &tool.description,
-        parameters: &tool.input_schema,
-    });
-    let mut extra = Cow::Borrowed(&settings.extra_body);
-    // Servers refuse these in a request with no tools.
-    if request.tools.is_empty() {
-        extra.to_mut().retain(|key, _| key != "tool_choice" && key != "parallel_tool_calls");
-    }
+    let extra = settings.extra_for(request);
     let is_capped = extra.contains_key("max_tokens") || extra.contains_key("max_completion_tokens");
     let body = Body {
         model: &settings.model,
         messages: system.into_iter().chain(request.messages.iter().map(message)).collect(),
-        tools: tools.map(|function| Typed { function }).collect(),
+        tools: request.tools.iter().map(|function| Typed { function }).collect(),
         stream: true,
         stream_options: (!extra.contains_key("stream_options"))
             .then_some(StreamOptions { include_usage: true }),
         max_completion_tokens: request.max_output.filter(|_| !is_capped),
         extra,
     };
-    serde_json::to_vec(&body)
-        .map_err(|error| ModelError::Refused { message: error.to_string(), status: None })
+    serde_json::to_vec(&body).map_err(ModelError::refused)
 }
 
 fn message(message: &Message) -> WireMessage<'_> {

@@ -1,7 +1,8 @@
 //! Whether each agent would start.
 
 use host_catalog::Catalog;
-use host_harness::{Harness, Shortfall};
+use host_core::{Fault, Place, ToolName};
+use host_harness::{Config, Harness, Selection, Shortfall, Skills};
 
 use super::Findings;
 
@@ -17,15 +18,15 @@ pub(super) fn examine(harness: &Harness, catalog: &Catalog, findings: &mut Findi
                 .map_err(|fault| fault.at(config.source.place(&["models"]))),
         );
     }
+    examine_tool_settings(config, catalog, findings);
+    examine_skills(config, catalog, findings);
     for (name, agent) in &config.settings.agents {
         let place = |key| config.source.place(&["agents", name, key]);
         // A model whose own table is faulty has been reported already.
-        if !config.source.sets(&["models", agent.model_name()]) {
-            findings.faults.keep(
-                harness
-                    .model_settings(agent.model_name())
-                    .map_err(|fault| fault.at(place("model"))),
-            );
+        let model = agent.model.as_deref().unwrap_or("default");
+        if config.settings.models.contains_key(model) || !config.source.sets(&["models", model]) {
+            let ladder = harness.ladder(agent.model.as_deref(), agent.difficulty);
+            findings.faults.keep(ladder.map_err(|fault| fault.at(place("model"))));
         }
         for (key, selection) in
             [("tools", agent.tools.as_ref()), ("auto_approve", Some(&agent.auto_approve))]
@@ -40,6 +41,50 @@ pub(super) fn examine(harness: &Harness, catalog: &Catalog, findings: &mut Findi
                     Shortfall::Off(_) | Shortfall::Broken(_) => {}
                 }
             }
+        }
+    }
+}
+
+fn examine_tool_settings(config: &Config, catalog: &Catalog, findings: &mut Findings) {
+    let find = |name: &ToolName| catalog.tools().find(|tool| tool.spec.name == *name);
+    for (name, settings) in config.settings.tools.iter() {
+        let place = |key| config.source.place(&["tools", name.as_str(), key]);
+        require_tool(name.as_str(), place(""), catalog, findings);
+        if let Some(fallback) = &settings.fallback {
+            require_tool(fallback.as_str(), place("fallback"), catalog, findings);
+        }
+        if let Some(tool) = find(name) {
+            findings
+                .faults
+                .keep(config.check_tool(&tool, settings.fallback.as_ref().and_then(find).as_ref()));
+        }
+    }
+}
+
+fn examine_skills(config: &Config, catalog: &Catalog, findings: &mut Findings) {
+    let Skills { skills, faults } = Skills::scan(&config.skill_dir());
+    findings.faults.extend(faults);
+    if config.settings.skill_dir.is_some() {
+        let folder = host_core::disk::folder("the skills' folder", &config.skill_dir());
+        findings.faults.keep(folder.map_err(|fault| fault.at(config.source.place(&["skill_dir"]))));
+    }
+    for skill in &skills {
+        let place = Place { file: skill.file.clone(), line: None };
+        skill.tools.iter().for_each(|tool| require_tool(tool, place.clone(), catalog, findings));
+        for path in skill.missing_files() {
+            let message =
+                format!("skill `{}` refers to {path}, which is not in its folder", skill.name);
+            findings
+                .faults
+                .push(Fault::new(message, "add the file, or correct the link").at(place.clone()));
+        }
+    }
+}
+
+fn require_tool(name: &str, place: Place, catalog: &Catalog, findings: &mut Findings) {
+    for shortfall in Selection::one(name).shortfalls(catalog) {
+        if let Shortfall::Unknown(fault) = shortfall {
+            findings.faults.push(fault.at(place.clone()));
         }
     }
 }

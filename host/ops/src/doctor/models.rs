@@ -1,12 +1,11 @@
 //! Sends each model one small request, with a tool on offer.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
-use host_core::{Draft, Effect, Fault, Message, Model, ModelError, Request, Schema, ToolSpec};
+use host_core::{Draft, Fault, Message, Model, ModelError, Offer, Request};
 use host_harness::Harness;
-use host_models::ModelSettings;
+use host_models::{Api, ModelSettings};
 use serde::Serialize;
 use serde_json::json;
 
@@ -41,7 +40,10 @@ async fn examine_one(
     settings: &ModelSettings,
     contact: Contact,
 ) -> (ModelReport, Findings) {
-    let (model, base_url) = (settings.model.clone(), settings.base_url.to_string());
+    let (model, base_url) = (
+        settings.model.clone(),
+        settings.address().map(|address| address.to_string()).unwrap_or_default(),
+    );
     let mut report = ModelReport {
         name: name.to_owned(),
         model,
@@ -52,6 +54,7 @@ async fn examine_one(
     };
     let mut findings = Findings::default();
     let place = |key| harness.config().source.place(&["models", name, key]);
+    findings.faults.keep(harness.fallbacks(name));
     let Some(client) = findings.faults.keep(harness.model(name)) else {
         return (report, findings);
     };
@@ -97,26 +100,26 @@ async fn examine_one(
 }
 
 async fn probe(model: &dyn Model) -> Result<Draft, ModelError> {
-    let unbuilt = |error: &dyn std::error::Error| ModelError::Refused {
-        message: error.to_string(),
-        status: None,
-    };
-    let schema = Schema::new(json!({"type": "object", "properties": {}}))
-        .map_err(|error| unbuilt(&error))?;
-    let tool = ToolSpec {
-        name: PROBE_TOOL.parse().map_err(|error| unbuilt(&error))?,
+    let tool = Offer {
+        name: PROBE_TOOL.to_owned(),
         description: "Checks the connection.".to_owned(),
-        effect: Effect::Read,
-        input_schema: schema.clone(),
-        output_schema: schema,
+        parameters: json!({"type": "object", "properties": {}}).into(),
     };
     let request = Request {
         instructions: "",
         messages: &[Message::User(format!("Call the {PROBE_TOOL} tool."))],
-        tools: &[Arc::new(tool)],
+        tools: &[tool],
         max_output: Some(PROBE_OUTPUT_TOKENS),
     };
-    match tokio::time::timeout(PATIENCE, model.complete(&request, &mut |_| {})).await {
+    let once_loaded = async {
+        loop {
+            match model.complete(&request, &mut |_| {}).await {
+                Err(ModelError::Loading(_)) => tokio::time::sleep(Duration::from_secs(1)).await,
+                replied => return replied,
+            }
+        }
+    };
+    match tokio::time::timeout(PATIENCE, once_loaded).await {
         // The server took the request, and the model fumbled the call.
         Ok(Err(ModelError::Garbled(_))) => Ok(Draft::default()),
         Ok(replied) => replied,
@@ -136,6 +139,15 @@ fn advice(error: &ModelError, settings: &ModelSettings) -> (&'static str, &'stat
             ("model", "choose a model that supports tools, such as qwen3")
         }
         None if let Some(fix) = host_net::certificates::advice(&said) => ("base_url", fix),
+        Some(400 | 404) if settings.api == Api::Bedrock => (
+            "model",
+            "`aws bedrock list-inference-profiles --region REGION` lists what a region serves",
+        ),
+        None | Some(401 | 403)
+            if settings.api == Api::Bedrock && !matches!(error, ModelError::Unavailable { .. }) =>
+        {
+            ("api", "give credentials that allow bedrock:InvokeModelWithResponseStream")
+        }
         Some(401 | 403) if settings.api_key_env.is_some() => {
             ("api_key_env", "check the key in that variable")
         }

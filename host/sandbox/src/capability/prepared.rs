@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use host_core::{
     Access, ErrorKind, Json, KeyValue, Outbound, Outcome, Progress, SlotName, ToolError, ToolName,
@@ -52,6 +54,10 @@ impl Prepared {
             log: Log::default(),
             services: invocation.services.clone(),
         }
+    }
+
+    pub(crate) fn retry_after(&self) -> Option<Duration> {
+        self.log.lock().retry_after
     }
 
     /// What the guest could not be told in words, if anything, and the requests that it made.
@@ -150,6 +156,7 @@ struct Logged {
     overreach: Option<String>,
     requests: Vec<Outbound>,
     count: usize,
+    retry_after: Option<Duration>,
     /// Of HTTP bodies, which the host holds for the guest.
     bytes: usize,
 }
@@ -191,6 +198,11 @@ impl Log {
                 request.result = text::clip(result, 200).into_owned();
             }
         }
+    }
+
+    pub(super) fn asked_to_wait(&self, wait: Option<Duration>) {
+        let mut logged = self.lock();
+        logged.retry_after = logged.retry_after.max(wait);
     }
 
     /// Counts more bytes, and gives the call's total.

@@ -31,7 +31,7 @@ async fn events_come_back_whole_and_a_large_value_is_stored_once() {
     let large = "日志".repeat(10_000);
     let events = vec![event(0, "small"), event(1, &large), event(2, &large)];
     for event in events.clone() {
-        journal.append(event, Durability::Written).await.unwrap();
+        journal.append([event].into(), Durability::Written).await.unwrap();
     }
 
     assert_eq!(SqliteStore::open(folder.path()).unwrap().events(&session()).await.unwrap(), events);
@@ -45,10 +45,10 @@ async fn an_append_out_of_turn_is_refused() {
     let folder = tempfile::tempdir().unwrap();
     let store = SqliteStore::open(folder.path()).unwrap();
     let (journal, _) = store.claim(&session()).await.unwrap();
-    journal.append(event(0, "a"), Durability::Synced).await.unwrap();
+    journal.append([event(0, "a")].into(), Durability::Synced).await.unwrap();
 
     for sequence in [0, 2] {
-        let appended = journal.append(event(sequence, "b"), Durability::Written).await;
+        let appended = journal.append([event(sequence, "b")].into(), Durability::Written).await;
         assert!(matches!(appended, Err(StoreError::Lost(_))), "{appended:?}");
     }
     assert_eq!(store.events(&session()).await.unwrap(), [event(0, "a")]);
@@ -76,10 +76,10 @@ async fn a_former_owner_can_add_nothing() {
     let (current, _) = other.claim(&session()).await.unwrap();
 
     assert!(matches!(
-        former.append(event(0, "a"), Durability::Written).await,
+        former.append([event(0, "a")].into(), Durability::Written).await,
         Err(StoreError::Lost(_))
     ));
-    current.append(event(0, "b"), Durability::Written).await.unwrap();
+    current.append([event(0, "b")].into(), Durability::Written).await.unwrap();
 }
 
 #[test]

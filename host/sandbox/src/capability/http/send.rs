@@ -154,6 +154,9 @@ impl Exchange {
                 |response| response.status().to_string(),
             ),
         );
+        if let Ok(response) = &response {
+            self.log.asked_to_wait(host_net::retry_after(response.headers()));
+        }
         response.map_err(|error| ToolError::new(error.kind, format!("{shown}: {}", error.message)))
     }
 

@@ -258,3 +258,22 @@ fn a_bundle_carries_scripts_and_no_key_or_password_and_overwrites_no_other_file(
     site.configure("[network]\nca_file = \"ca.pem\"");
     attempt("b.tar").exits(2).says("a private key");
 }
+
+#[test]
+fn graphs_and_skills_cross_the_gap_and_their_approvals_do_not() {
+    let (origin, outer) = (origin(), "start = \"a\"\nnodes.a.graph = \"inner.toml\"");
+    let site = destination(&origin);
+    site.host(INSTALL).exits(0);
+    origin.configure("[graphs.outer]\nauto_approve = [\"command_run\"]");
+    origin.write("graphs/outer.toml", outer);
+    origin.write("skills/greet/SKILL.md", "---\ndescription: Greets.\n---\nSay hello.");
+    for edition in ["first", "second"] {
+        origin.write("graphs/inner.toml", format!("start = \"a\"\nnodes.a.answer = \"{edition}\""));
+        create(&origin);
+        carry(&origin, &site);
+        site.host(INSTALL).exits(0);
+        assert_eq!(site.host(["run", "--graph", "outer"]).exits(0).stdout.trim(), edition);
+    }
+    assert!(site.read("skills/greet/SKILL.md").ends_with("hello."));
+    assert_eq!(site.read("host.toml").matches("auto_approve").count(), 1);
+}

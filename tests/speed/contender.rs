@@ -75,7 +75,8 @@ pub(crate) fn rounds(command: &mut Command) -> Vec<Round> {
 
 impl Job {
     pub(crate) fn run(&self, site: &Site, who: &str) -> Option<Vec<Round>> {
-        let mut command = if who == US { child(site, "--job") } else { peer(site, "agents.py")? };
+        let mut command =
+            if who == US { child(site, "--job") } else { peer(site, "frameworks.py")? };
         command.args((who != US).then_some(who)).arg(serde_json::to_string(self).unwrap());
         Some(rounds(&mut command))
     }

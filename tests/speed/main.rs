@@ -3,9 +3,12 @@
 
 mod commands;
 mod contender;
+mod economy;
+mod graphs;
 mod http;
 mod mcp;
 mod measure;
+mod retrieval;
 mod sandbox;
 mod sessions;
 
@@ -22,15 +25,19 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("http", http::request_beside_a_native_one),
     ("steps", sessions::steps_beside_the_peers),
     ("journal", sessions::journal),
+    ("transitions", graphs::transitions_beside_langgraph),
+    ("maps", graphs::large_maps),
+    ("economy", economy::bytes_beside_the_peers),
+    ("retrieval", retrieval::search),
     ("soak", sessions::soak),
     ("faults", sessions::faults_beside_the_peers),
 ];
 
 fn main() {
-    if let [_, part, argument] = &std::env::args().collect::<Vec<_>>()[..]
-        && part == "--job"
-    {
-        return contender::do_job(argument);
+    match &std::env::args().collect::<Vec<_>>()[..] {
+        [_, part, job] if part == "--job" => return contender::do_job(job),
+        [_, part, file] if part == "--graph" => return graphs::run_often(file),
+        _ => {}
     }
     let wanted: Vec<_> =
         std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();

@@ -1,12 +1,15 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use futures::future::join_all;
 use host_context::{History, Shelf, slim};
 use host_core::{
-    Called, Context, Effect, Ending, EventKind, EventPath, Json, ModelError, Offer, Reply, Request,
-    Schema, Setup, Shares, Span, Status, StoreError, ToolCall, ToolSpec, Tools, Usage, text,
+    Called, Context, Digest, Effect, ErrorKind, EventKind, EventPath, Json, ModelError, Offer,
+    Outcome, Reply, Request, Schema, Setup, Shares, Span, StoreError, ToolCall, ToolSpec, Tools,
+    Usage, Worked, Worker, text,
 };
+use serde_json::{Value, json};
 use tokio::time::Instant;
 
 use crate::built_in::{Aids, BuiltIn};
@@ -102,13 +105,8 @@ impl Loop {
         })
     }
 
-    /// What it is told and offered, as the journal records that.
-    pub fn setup(&self) -> &Setup {
-        &self.setup
-    }
-
     /// Takes the conversation at `context.path` as far as it can go.
-    pub async fn run(&self, context: &Context) -> Result<Ending, StoreError> {
+    pub async fn run(&self, context: &Context) -> Result<Worked, StoreError> {
         let history = History::new(self.aids.as_ref().map(|aids| aids.largest_result.0));
         let mut conversation = Conversation::new(context.path.clone(), history);
         conversation.catch_up(&context.recorder);
@@ -126,14 +124,10 @@ impl Loop {
             let ending = if let Some(answer) = &run.answer {
                 Some(match &run.limit {
                     Some(reason) => partial(answer.clone(), reason),
-                    None => Ending {
-                        status: Status::Done,
-                        answer: Some(answer.clone()),
-                        reason: "the model answered".into(),
-                    },
+                    None => Worked::value(Value::from(answer.as_str())),
                 })
             } else if context.cancel.is_cancelled() {
-                Some(Ending::cancelled())
+                Some(Worked::Cancelled)
             } else if let Some(reason) = &run.limit {
                 self.wrap_up(&conversation, reason, context).await?
             } else if conversation.pending().next().is_some() {
@@ -201,19 +195,19 @@ impl Loop {
         conversation: &Conversation,
         step: &Context,
         working: &Context,
-    ) -> Result<Option<Ending>, StoreError> {
+    ) -> Result<Option<Worked>, StoreError> {
         let (run, frame) = (&conversation.run, self.frame(conversation));
-        let failed = |why: String| {
-            Some(Ending::without_answer(
-                Status::Failed,
-                format!("{}: {why}", conversation.next_step()),
-            ))
+        let failed = |kind, why: String| {
+            Some(Worked::error(kind, format!("{}: {why}", conversation.next_step())))
         };
         if run.rejections >= MOST_REJECTIONS {
-            return Ok(failed(format!(
-                "the model's last {MOST_REJECTIONS} replies could not be used: {}",
-                run.problem
-            )));
+            return Ok(failed(
+                ErrorKind::Failed,
+                format!(
+                    "the model's last {MOST_REJECTIONS} replies could not be used: {}",
+                    run.problem
+                ),
+            ));
         }
         if let Some(reason) = self.limit_reached(conversation, frame.shares(conversation), working)
         {
@@ -221,7 +215,7 @@ impl Loop {
         }
         Ok(match self.ask(conversation, &frame, step).await? {
             Ok(()) => None,
-            Err((_, Halt::Cancelled)) => Some(Ending::cancelled()),
+            Err((_, Halt::Cancelled)) => Some(Worked::Cancelled),
             // The run's time is a limit like the others, and is met as one.
             Err((_, Halt::OutOfTime)) if time_left(working).is_zero() => None,
             Err((_, Halt::OutOfTime)) => {
@@ -231,7 +225,14 @@ impl Loop {
             Err((_, Halt::Model(error @ ModelError::Overflow(_)))) if run.steps > 0 => {
                 Some(partial(run.account(), &error.to_string()))
             }
-            Err((model, Halt::Model(error))) => failed(format!("asking model {model}: {error}")),
+            Err((model, Halt::Model(error))) => {
+                let is_away =
+                    matches!(error, ModelError::Unavailable { .. } | ModelError::Loading(_));
+                failed(
+                    if is_away { ErrorKind::Unavailable } else { ErrorKind::Failed },
+                    format!("asking model {model}: {error}"),
+                )
+            }
         })
     }
 
@@ -241,7 +242,7 @@ impl Loop {
         conversation: &Conversation,
         reason: &str,
         context: &Context,
-    ) -> Result<Option<Ending>, StoreError> {
+    ) -> Result<Option<Worked>, StoreError> {
         let (run, frame) =
             (&conversation.run, Frame { tools: Vec::new(), ..self.frame(conversation) });
         let is_paid_for =
@@ -250,7 +251,7 @@ impl Loop {
         if !run.has_had_last_turn && is_paid_for {
             match self.ask(conversation, &frame, &context).await? {
                 Ok(()) => return Ok(None),
-                Err((_, Halt::Cancelled)) => return Ok(Some(Ending::cancelled())),
+                Err((_, Halt::Cancelled)) => return Ok(Some(Worked::Cancelled)),
                 Err((_, Halt::OutOfTime | Halt::Model(_))) => {}
             }
         }
@@ -340,7 +341,7 @@ impl Loop {
         &self,
         conversation: &Conversation,
         context: &Context,
-    ) -> Result<Option<Ending>, StoreError> {
+    ) -> Result<Option<Worked>, StoreError> {
         let only_reads = |call: &ToolCall| {
             self.specs.iter().any(|spec| spec.name == call.tool && spec.effect == Effect::Read)
         };
@@ -351,8 +352,8 @@ impl Loop {
         }
         let called = join_all(batch).await.into_iter().collect::<Result<Vec<_>, _>>()?;
         Ok(match called.contains(&Called::Waiting) {
-            true => Some(Ending::waiting()),
-            false => called.contains(&Called::Cancelled).then(Ending::cancelled),
+            true => Some(Worked::Waiting),
+            false => called.contains(&Called::Cancelled).then_some(Worked::Cancelled),
         })
     }
 
@@ -380,10 +381,37 @@ impl Loop {
     }
 }
 
+/// As a graph's node or another loop's tool: one input, and its answer.
+#[async_trait]
+impl Worker for Loop {
+    async fn work(&self, input: Value, context: &Context) -> Result<Worked, StoreError> {
+        if context.recorder.state().within(&context.path).is_empty() {
+            context.stage(EventKind::Input { text: text::plain(input) })?;
+        }
+        Ok(match self.run(context).await? {
+            Worked::Finished(Outcome::Value(answer))
+                if self.output_schema.is_some()
+                    && let Ok(checked) = answer.plain().parse::<Json>() =>
+            {
+                Worked::value(checked)
+            }
+            worked => worked,
+        })
+    }
+
+    fn fingerprint(&self) -> Digest {
+        let routes = self.tiers_above.iter().chain([&self.route]);
+        let models = routes
+            .flat_map(|route| route.fallbacks.iter().chain([&route.first]))
+            .map(|model| model.fingerprint);
+        Digest::of_json(json!([self.setup, models.collect::<Vec<_>>()]))
+    }
+}
+
 fn time_left(context: &Context) -> Duration {
     context.deadline.saturating_duration_since(Instant::now())
 }
 
-fn partial(answer: String, reason: &str) -> Ending {
-    Ending { status: Status::Partial, answer: Some(answer), reason: reason.to_owned() }
+fn partial(answer: String, reason: &str) -> Worked {
+    Worked::Partial { answer, reason: reason.to_owned() }
 }

@@ -18,6 +18,8 @@ pub struct Candidate {
     pub name: String,
     /// What its server calls it.
     pub id: String,
+    /// Of the settings that shape its replies.
+    pub fingerprint: host_core::Digest,
     pub model: Arc<dyn Model>,
     pub guard: Arc<Guard>,
     pub retries: u32,
@@ -89,7 +91,7 @@ enum Persistence {
 
 impl Candidate {
     fn label(&self) -> String {
-        format!("model {}", self.name)
+        format!("{}{}", host_core::MODEL_LABEL, self.name)
     }
 
     async fn ask(

@@ -38,6 +38,8 @@ pub struct Loader {
     pub protected: Protected,
     pub workspace: Option<Workspace>,
     pub purpose: Purpose,
+    /// Whether anything that is being checked may name the tools of this built-in plugin.
+    pub is_named: Arc<dyn Fn(&str) -> bool + Send + Sync>,
 }
 
 /// How far to go with a plugin that is not going to run.
@@ -160,10 +162,8 @@ impl Loader {
         let is_off = is_built_in && !entry.capabilities.slots().iter().any(|slot| slot.is_offered);
         if is_off {
             entry.faults = Faults::default();
-            // Compiling it would tell doctor nothing, unless an agent names its tools.
-            if self.purpose == Purpose::Run
-                || !self.config.text().contains(&format!("{}_", entry.name))
-            {
+            // Compiling it would tell doctor nothing, unless something names its tools.
+            if self.purpose == Purpose::Run || !(self.is_named)(&entry.name) {
                 return Ok(Standing::Off);
             }
         }

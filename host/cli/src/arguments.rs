@@ -39,7 +39,7 @@ pub(crate) enum Command {
     Tools(Tools),
     /// Run one tool, with no model
     Call(Call),
-    /// Run an agent; with no input at a terminal, chat with it
+    /// Run an agent or a graph; with no input at a terminal, chat with the agent
     Run(Run),
     /// Allow the call that a session waits on, and go on
     Approve(Waiting),
@@ -51,16 +51,20 @@ pub(crate) enum Command {
         #[arg(long)]
         reason: Option<String>,
     },
-    /// Say what became of a call whose outcome is unknown, and go on
+    /// Answer a graph's question, or say what became of a call whose outcome is unknown, and go on
     Answer {
         #[command(flatten)]
         waiting: Waiting,
-        value: Settlement,
+        /// The answer; for a call, happened, not-happened or again
+        #[arg(allow_negative_numbers = true)]
+        value: String,
     },
     /// Go on with a session after a crash, a failure or Ctrl-C
     Resume { id: SessionId },
     /// Give up a session that waits, or that was interrupted
     Cancel { id: SessionId },
+    /// Bring the indexes of documents up to date, or search them
+    Index(Index),
     /// List or delete what agents remember of a user
     Memory(Memory),
     /// List sessions, newest first
@@ -71,6 +75,15 @@ pub(crate) enum Command {
     },
     /// Show a session's timeline
     Trace { id: SessionId },
+    /// Show failures, retries and cost by node and by model
+    Stats {
+        /// How many of the latest sessions to read
+        #[arg(long, default_value_t = 1000)]
+        limit: u32,
+    },
+    /// Check, draw and test graphs
+    #[command(subcommand)]
+    Graph(Graph),
     /// Serve the tools to an MCP client, on standard input and output
     Mcp(Tools),
     /// Write and manage plugins
@@ -133,16 +146,28 @@ pub(crate) struct Call {
 
 #[derive(Args)]
 pub(crate) struct Run {
-    /// The message [default: standard input]
+    /// The message, or - for standard input, which is an agent's default
     pub(crate) input: Option<String>,
     /// An agent from the config [default: default]
     #[arg(long, value_name = "NAME")]
     pub(crate) agent: Option<String>,
+    /// A graph's file, or its name in the config
+    #[arg(long, value_name = "FILE", conflicts_with = "agent")]
+    pub(crate) graph: Option<PathBuf>,
     /// Continue this session, or name a new one
     #[arg(long, value_name = "ID")]
     pub(crate) session: Option<SessionId>,
     #[command(flatten)]
     pub(crate) mount: Mount,
+}
+
+#[derive(Args)]
+pub(crate) struct Index {
+    /// An index from the config [default: all]
+    pub(crate) name: Option<String>,
+    /// Show what an agent would find
+    #[arg(long, value_name = "QUERY")]
+    pub(crate) search: Option<String>,
 }
 
 #[derive(Args)]
@@ -177,14 +202,19 @@ pub(crate) struct Waiting {
     pub(crate) wait: Option<u64>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum Settlement {
-    /// It took effect
-    Happened,
-    /// It did not; leave the next step to the model
-    NotHappened,
-    /// Run it again
-    Again,
+#[derive(Subcommand)]
+pub(crate) enum Graph {
+    /// Find a graph's faults, with no model and no call
+    Check { file: PathBuf },
+    /// Print a graph as a Mermaid flowchart
+    Show {
+        file: PathBuf,
+        /// Mark the path that this session took
+        #[arg(long, value_name = "ID")]
+        session: Option<SessionId>,
+    },
+    /// Run a graph's tests, on the results that they give
+    Test { file: PathBuf },
 }
 
 #[derive(Subcommand)]

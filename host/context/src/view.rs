@@ -164,11 +164,7 @@ fn spread(value: &Value, pointer: &str, text: &mut String) {
         }
         Value::Object(fields) if !is_small => {
             for (key, field) in fields {
-                spread(
-                    field,
-                    &format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1")),
-                    text,
-                );
+                spread(field, &text::pointer(pointer, key), text);
             }
         }
         Value::String(lines) if !is_small => {

@@ -50,6 +50,20 @@ pub struct Context {
 }
 
 impl Context {
+    /// At the root of a session, with no limits yet.
+    pub fn unlimited(recorder: Arc<Recorder>, user: UserName, cancel: CancellationToken) -> Self {
+        let (deadline, budget) = (Instant::now() + crate::Span::LONGEST.0, Budget::new(u64::MAX));
+        Self {
+            recorder,
+            path: EventPath::root(),
+            user,
+            deadline,
+            budget,
+            cancel,
+            ceiling: Effect::Once,
+        }
+    }
+
     /// The same limits, for work at another path.
     pub fn at(&self, path: EventPath) -> Self {
         Self { path, ..self.clone() }
@@ -81,18 +95,25 @@ impl Context {
 
 /// The tokens that a run, with everything nested in it, may still spend.
 #[derive(Clone, Debug)]
-pub struct Budget(Arc<AtomicU64>);
+pub struct Budget(Arc<[Arc<AtomicU64>]>);
 
 impl Budget {
     pub fn new(tokens: u64) -> Self {
-        Self(Arc::new(AtomicU64::new(tokens)))
+        Self([AtomicU64::new(tokens).into()].into())
+    }
+
+    /// At most `tokens` of this one. What is spent there is spent here too.
+    pub fn share(&self, tokens: u64) -> Self {
+        Self(self.0.iter().cloned().chain([AtomicU64::new(tokens).into()]).collect())
     }
 
     pub fn left(&self) -> u64 {
-        self.0.load(Ordering::Relaxed)
+        self.0.iter().map(|left| left.load(Ordering::Relaxed)).min().unwrap_or(0)
     }
 
     fn spend(&self, tokens: u64) {
-        self.0.update(Ordering::Relaxed, Ordering::Relaxed, |left| left.saturating_sub(tokens));
+        for left in self.0.iter() {
+            left.update(Ordering::Relaxed, Ordering::Relaxed, |left| left.saturating_sub(tokens));
+        }
     }
 }

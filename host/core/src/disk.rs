@@ -151,3 +151,31 @@ pub fn lock_folder_of(file: &Path) -> io::Result<File> {
     folder.lock()?;
     Ok(folder)
 }
+
+/// Changes whenever a file does, even where its time is put back.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Stamp([i128; 4]);
+
+impl Stamp {
+    pub fn of(path: &Path) -> Self {
+        let Ok(file) = path.metadata() else { return Self::default() };
+        #[cfg(unix)]
+        let (identity, changed) = {
+            use std::os::unix::fs::MetadataExt;
+            (
+                file.ino().into(),
+                i128::from(file.ctime()) * 1_000_000_000 + i128::from(file.ctime_nsec()),
+            )
+        };
+        #[cfg(not(unix))]
+        let (identity, changed) = (0, 0);
+        let modified = file.modified().ok().and_then(|time| jiff::Timestamp::try_from(time).ok());
+        Self([modified.unwrap_or_default().as_nanosecond(), file.len().into(), identity, changed])
+    }
+}
+
+impl std::fmt::Display for Stamp {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.0.iter().try_for_each(|number| write!(formatter, "{number:x}."))
+    }
+}

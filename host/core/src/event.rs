@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Decision, Digest, Effect, Ending, EventPath, Json, Outcome, Question, Reply, SessionId,
-    Shares, Status, ToolName, Usage, UserName,
+    Access, Decision, Digest, Effect, Ending, EventPath, Json, Next, Outcome, Question, Reply,
+    SessionId, Shares, Status, ToolName, Transition, Usage, UserName,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -107,6 +107,17 @@ pub enum EventKind {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         requests: Vec<Outbound>,
     },
+    /// A graph begins, as its file has it now.
+    Entered {
+        graph: Digest,
+    },
+    Transition(Transition),
+    /// Parallel branches have come together, and these are their merged fields.
+    Joined {
+        writes: Json,
+    },
+    /// A node's result comes from the cache.
+    Cached(Json),
     /// The run has ended, or waits.
     Stopped(Ending),
 }
@@ -124,7 +135,16 @@ impl EventKind {
             )
             | Self::Intent(execution) => vec![&mut execution.arguments],
             Self::Finished { outcome: Outcome::Value(value), .. } => vec![value],
+            Self::Joined { writes: value } | Self::Cached(value) => vec![value],
+            Self::Transition(Transition {
+                writes,
+                next: Next::End(value) | Next::Answer(value),
+                ..
+            }) => vec![writes, value],
+            Self::Transition(transition) => vec![&mut transition.writes],
             Self::Started(_)
+            | Self::Entered { .. }
+            | Self::Asked(Question::Value { .. })
             | Self::Incident(_)
             | Self::Window { .. }
             | Self::Overflowed { .. }
@@ -168,6 +188,9 @@ impl Event {
         }
     }
 }
+
+/// Stands before a model's name, to tell it from a tool's.
+pub const MODEL_LABEL: &str = "model ";
 
 /// What the host did about a tool or a model that failed. `what` is its name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -217,10 +240,11 @@ pub struct Start {
 }
 
 /// What a session runs.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     Agent(String),
+    Graph(PathBuf),
     /// One call, made by the operator.
     Call(ToolName),
 }
@@ -229,6 +253,7 @@ impl fmt::Display for Subject {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Agent(name) => write!(formatter, "agent {name}"),
+            Self::Graph(file) => write!(formatter, "graph {}", file.display()),
             Self::Call(tool) => write!(formatter, "call {tool}"),
         }
     }

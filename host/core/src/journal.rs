@@ -24,6 +24,9 @@ pub trait Store: crate::KeyValue {
     /// The sessions that changed last, newest first.
     async fn sessions(&self, limit: u32) -> Result<Vec<SessionSummary>, StoreError>;
 
+    /// Opens the index of this name, which is empty at first.
+    async fn index(&self, name: &str) -> Result<Arc<dyn crate::Index>, StoreError>;
+
     /// Queues a record for the next batch, without waiting for it.
     fn audit(&self, record: AuditRecord);
 

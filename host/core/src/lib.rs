@@ -6,6 +6,7 @@ pub mod disk;
 mod event;
 mod fault;
 mod guard;
+mod index;
 mod journal;
 mod json;
 mod key_value;
@@ -23,15 +24,17 @@ mod state;
 pub mod text;
 mod tool;
 mod units;
+mod work;
 
 pub use call::{Budget, Called, Context, Tools};
 pub use digest::Digest;
 pub use event::{
-    Event, EventKind, Execution, FORMAT_VERSION, Facts, Form, Incident, Outbound, Setup, Start,
-    Subject, Workspace,
+    Event, EventKind, Execution, FORMAT_VERSION, Facts, Form, Incident, MODEL_LABEL, Outbound,
+    Setup, Start, Subject, Workspace,
 };
 pub use fault::{Fault, Faults, Finding, Place};
 pub use guard::{Guard, Health, Pass, Policy};
+pub use index::{Embedder, Hit, Index, Indexed, Passage};
 pub use journal::{Act, AuditRecord, Durability, Journal, SessionSummary, Store, StoreError};
 pub use json::Json;
 pub use key_value::KeyValue;
@@ -45,9 +48,10 @@ pub use observer::{Observer, Progress, Unobserved};
 pub use path::EventPath;
 pub use question::{Decision, Question, Wait};
 pub use recorder::Recorder;
-pub use schema::{Schema, SchemaError};
+pub use schema::{Schema, SchemaError, Unknown};
 pub use secret::{REDACTED, Secret};
 pub use source::{Parsed, Source};
 pub use state::{SessionState, Spent};
 pub use tool::{Access, Effect, ErrorKind, Outcome, ToolError, ToolSpec};
 pub use units::{Rate, Size, Span};
+pub use work::{Next, Transition, Worked, Worker};

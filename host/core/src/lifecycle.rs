@@ -19,10 +19,6 @@ impl Ending {
     pub fn cancelled() -> Self {
         Self::without_answer(Status::Cancelled, "it was cancelled")
     }
-
-    pub fn waiting() -> Self {
-        Self::without_answer(Status::Waiting, "a person must answer")
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{EventPath, Execution, Outbound, ToolError};
+use crate::{EventPath, Execution, Json, Outbound, Schema, ToolError};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -17,18 +17,43 @@ pub enum Question {
         #[serde(default, skip_serializing_if = "Vec::is_empty")]
         requests: Vec<Outbound>,
     },
+    /// A graph asks. With no schema, the answer is text.
+    Value {
+        text: String,
+        schema: Option<Schema>,
+    },
 }
 
 impl Question {
-    pub fn execution(&self) -> &Execution {
-        match self {
-            Self::Approval { execution } | Self::UnknownOutcome { execution, .. } => execution,
+    /// What a person means by these words. An approval has its own commands, so that none is given by a slip.
+    pub fn read_answer(&self, typed: &str) -> Result<Decision, String> {
+        match (self, typed.trim().to_lowercase().as_str()) {
+            (Self::Approval { .. }, _) => {
+                Err("it waits for an approval, and not for an answer".to_owned())
+            }
+            (Self::UnknownOutcome { .. }, "happened") => Ok(Decision::Happened),
+            (Self::UnknownOutcome { .. }, "not-happened") => Ok(Decision::NotHappened),
+            (Self::UnknownOutcome { .. }, "again") => Ok(Decision::Again),
+            (Self::UnknownOutcome { .. }, _) => {
+                Err("that does not say what became of the call".to_owned())
+            }
+            (Self::Value { schema: None, .. }, _) => {
+                Ok(Decision::Answered(serde_json::Value::from(typed).into()))
+            }
+            (Self::Value { schema: Some(schema), .. }, _) => schema
+                .read_typed(typed)
+                .map(|value| Decision::Answered(value.into()))
+                .map_err(|why| format!("the answer does not fit: {why}")),
         }
     }
 
     pub fn is_settled_by(&self, decision: &Decision) -> bool {
         match decision {
-            Decision::Approved | Decision::Denied { .. } => matches!(self, Self::Approval { .. }),
+            Decision::Approved => matches!(self, Self::Approval { .. }),
+            Decision::Denied { .. } => matches!(self, Self::Approval { .. } | Self::Value { .. }),
+            Decision::Answered(answer) => {
+                matches!(self, Self::Value { schema, .. } if schema.iter().all(|schema| schema.check_json(answer).is_ok()))
+            }
             Decision::Happened | Decision::NotHappened | Decision::Again => {
                 matches!(self, Self::UnknownOutcome { .. })
             }
@@ -36,9 +61,10 @@ impl Question {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
+    Answered(Json),
     Approved,
     Denied { reason: Option<String> },
     Happened,

@@ -123,8 +123,8 @@ impl Recorder {
     }
 
     /// Frees the memory of finished work. The journal keeps it.
-    pub fn forget_below(&self, path: &EventPath) {
-        self.state_mut().forget_below(path);
+    pub fn forget(&self, path: &EventPath) {
+        self.state_mut().forget(path);
     }
 
     fn state_mut(&self) -> RwLockWriteGuard<'_, SessionState> {

@@ -1,7 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use jsonschema::{PatternOptions, Validator};
+use jsonschema::error::ValidationErrorKind as Kind;
+use jsonschema::{PatternOptions, ValidationError, Validator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 
@@ -24,6 +25,13 @@ struct Compiled {
 #[error("not a valid JSON Schema: {0}")]
 pub struct SchemaError(String);
 
+/// How little is known of a part of a value.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Unknown {
+    Anything,
+    Text,
+}
+
 impl Schema {
     pub fn new(value: Value) -> Result<Self, SchemaError> {
         // A plugin writes the patterns and the host runs them, so they must take linear time.
@@ -40,11 +48,57 @@ impl Schema {
 
     /// Says what is wrong with `value`, if anything is.
     pub fn check(&self, value: &Value) -> Result<(), String> {
-        if self.0.validator.is_valid(value) {
-            return Ok(());
-        }
-        let errors = self.0.validator.iter_errors(value).take(MOST_COMPLAINTS);
-        Err(errors.map(|error| complaint(&error)).collect::<Vec<_>>().join("; "))
+        if self.0.validator.is_valid(value) { Ok(()) } else { self.check_sketch(value, &[]) }
+    }
+
+    /// Says what is wrong with `value` whatever stands at the `unknown` JSON pointers.
+    pub fn check_sketch(&self, value: &Value, unknown: &[(String, Unknown)]) -> Result<(), String> {
+        let is_open = |error: &ValidationError<'_>| {
+            unknown.iter().any(|(pointer, unknown)| {
+                match (pointer.strip_prefix(error.instance_path().as_str()), error.kind()) {
+                    (Some(""), Kind::Type { .. }) => *unknown == Unknown::Anything,
+                    (Some(""), _) => true,
+                    (
+                        _,
+                        Kind::Type { .. }
+                        | Kind::Required { .. }
+                        | Kind::AdditionalProperties { .. },
+                    )
+                    | (None, _) => false,
+                    (Some(below), _) => below.starts_with('/'),
+                }
+            })
+        };
+        let errors = self.0.validator.iter_errors(value).filter(|error| !is_open(error));
+        let complaints: Vec<_> =
+            errors.take(MOST_COMPLAINTS).map(|error| complaint(&error)).collect();
+        if complaints.is_empty() { Ok(()) } else { Err(complaints.join("; ")) }
+    }
+
+    /// The first reading of what a person typed that fits: as JSON, as text, as yes or no, or as a choice in another letter case.
+    pub fn read_typed(&self, typed: &str) -> Result<Value, String> {
+        let (json, word) = (serde_json::from_str::<Value>(typed).ok(), typed.trim().to_lowercase());
+        let flag = [
+            ("yes", true),
+            ("y", true),
+            ("true", true),
+            ("no", false),
+            ("n", false),
+            ("false", false),
+        ];
+        let flag = flag.into_iter().find(|(known, _)| *known == word).map(|(_, flag)| flag.into());
+        let mut choices = self.value()["enum"].as_array().into_iter().flatten();
+        let choice = choices
+            .find(|choice| choice.as_str().is_some_and(|choice| choice.to_lowercase() == word))
+            .cloned();
+        let nothing = word.is_empty().then(|| serde_json::Map::new().into());
+        let mut readings =
+            [json.clone(), Some(typed.into()), flag, choice, nothing].into_iter().flatten();
+        let fitting = readings
+            .find(|reading| self.0.validator.is_valid(reading))
+            .or(json)
+            .unwrap_or_else(|| typed.into());
+        self.check(&fitting).map(|()| fitting)
     }
 
     /// Like [`Self::check`], for a value that is still text.

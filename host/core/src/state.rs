@@ -64,10 +64,19 @@ impl SessionState {
         found.into_iter().flatten()
     }
 
-    /// Frees the events of the scopes below `path`, which nothing will ask for again.
-    pub(crate) fn forget_below(&mut self, path: &EventPath) {
-        // `0` is the character after `/`.
-        self.scopes.extract_if(format!("{path}/")..format!("{path}0"), |_, _| true).for_each(drop);
+    /// Spent by the scope at `path` and those below it, as far as they are in memory.
+    pub fn tokens_in(&self, path: &EventPath) -> u64 {
+        let below = self.scopes.range(below(path)).flat_map(|(_, scope)| &scope.events);
+        below
+            .chain(self.within(path))
+            .map(|event| event.kind.usage().total())
+            .fold(0, u64::saturating_add)
+    }
+
+    /// Frees the events of the scope at `path` and those below it, which nothing will ask for again.
+    pub(crate) fn forget(&mut self, path: &EventPath) {
+        self.scopes.remove(path.as_str());
+        self.scopes.extract_if(below(path), |_, _| true).for_each(drop);
     }
 
     pub(crate) fn apply(&mut self, event: Event) {
@@ -112,4 +121,9 @@ impl SessionState {
         self.length += 1;
         self.latest = event.time;
     }
+}
+
+/// `0` is the character after `/`.
+fn below(path: &EventPath) -> std::ops::Range<String> {
+    format!("{path}/")..format!("{path}0")
 }

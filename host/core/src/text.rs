@@ -57,3 +57,16 @@ pub fn count(number: usize, noun: &str) -> String {
 pub fn toml_string(text: impl Display) -> String {
     toml::Value::String(text.to_string()).to_string()
 }
+
+/// A string's own text, and any other value as JSON.
+pub fn plain(value: serde_json::Value) -> String {
+    match value {
+        serde_json::Value::String(text) => text,
+        other => other.to_string(),
+    }
+}
+
+/// The JSON pointer to a field of the object at `parent`.
+pub fn pointer(parent: &str, key: &str) -> String {
+    format!("{parent}/{}", key.replace('~', "~0").replace('/', "~1"))
+}

@@ -55,6 +55,9 @@ impl From<Size> for String {
 pub struct Span(pub Duration);
 
 impl Span {
+    /// For where there is no limit.
+    pub const LONGEST: Self = Self(LONGEST);
+
     pub const fn seconds(count: u64) -> Self {
         Self(Duration::from_secs(count))
     }

@@ -4,14 +4,13 @@ use std::sync::{Arc, Mutex};
 
 use host_agent::Candidate;
 use host_catalog::{Catalog, Loader, Purpose, Tool};
-use host_core::{Access, Fault, Faults, Store, StoreError, UserName, Workspace, disk};
+use host_core::{Access, Fault, Faults, Store, StoreError, Subject, UserName, Workspace, disk};
 use host_sandbox::{Limits, Sandbox};
 use host_store::SqliteStore;
 use tokio::sync::OnceCell;
 
-use crate::agent::Agent;
+use crate::program::Program;
 use crate::rules::{Guards, Rules};
-use crate::selection::Shortfall;
 use crate::{Config, Error, Selection};
 
 /// One set-up, ready to call tools and run agents. Each part starts when it is first needed.
@@ -22,16 +21,16 @@ pub struct Harness {
     store: Arc<OnceCell<Arc<dyn Store>>>,
     pub(crate) guards: Arc<Guards>,
     pub(crate) candidates: Mutex<HashMap<String, Candidate>>,
-    pub(crate) agents: Mutex<HashMap<AgentKey, Arc<Agent>>>,
+    pub(crate) programs: Mutex<HashMap<ProgramKey, Arc<Program>>>,
 }
 
-/// An agent's name, and the folder that it was loaded with.
-type AgentKey = (String, Option<Workspace>);
+/// What it is, and the folder that it was loaded with.
+type ProgramKey = (Subject, Option<Workspace>);
 
 impl Harness {
     pub fn new(config: Config) -> Self {
-        let (sandbox, store, guards, candidates, agents) = Default::default();
-        Self { config, user: UserName::local(), sandbox, store, guards, candidates, agents }
+        let (sandbox, store, guards, candidates, programs) = Default::default();
+        Self { config, user: UserName::local(), sandbox, store, guards, candidates, programs }
     }
 
     /// The same set-up as its files have it now, on the same sandbox and store.
@@ -122,7 +121,19 @@ impl Harness {
         purpose: Purpose,
         workspace: Option<&Workspace>,
     ) -> Result<Loader, Faults> {
+        let settings = &self.config.settings;
+        let names_any = !settings.graphs.is_empty()
+            || !settings.tools.is_empty()
+            || self.config.skill_dir().exists();
+        let of_agents = settings
+            .agents
+            .values()
+            .flat_map(|agent| agent.tools.iter().chain([&agent.auto_approve]));
+        let selections: Vec<_> = of_agents.cloned().collect();
         Ok(Loader {
+            is_named: Arc::new(move |plugin| {
+                names_any || selections.iter().any(|selection| selection.reaches(plugin))
+            }),
             cache_dir: self.config.user_dirs.cache.clone(),
             network: self.config.settings.network.clone(),
             signing: self.config.signing_policy(),
@@ -140,7 +151,7 @@ impl Harness {
         })
     }
 
-    /// Loads the selected tools. Every pattern must give at least one, and none may be broken.
+    /// Loads the selected tools.
     pub(crate) async fn select(
         &self,
         selection: &Selection,
@@ -148,19 +159,6 @@ impl Harness {
     ) -> Result<Vec<Tool>, Error> {
         let catalog =
             self.catalog(Purpose::Run, workspace, |plugin| selection.reaches(plugin)).await?;
-        let (mut broken, mut missing) = (Faults::default(), Faults::default());
-        for shortfall in selection.shortfalls(&catalog) {
-            match shortfall {
-                Shortfall::Broken(faults) => broken.extend(faults),
-                Shortfall::Off(fault) | Shortfall::Unknown(fault) => missing.push(fault),
-            }
-        }
-        let tools = catalog.tools().filter(|tool| selection.contains(&tool.spec.name)).collect();
-        // A missing directory or an unreadable lock file may be the true cause.
-        match (broken.0.is_empty(), missing.0.is_empty()) {
-            (true, true) => Ok(tools),
-            (true, false) => Err(Error::Usage(missing.and(catalog.faults))),
-            (false, _) => Err(Error::Plugin(broken.and(missing).and(catalog.faults))),
-        }
+        selection.tools(catalog)
     }
 }

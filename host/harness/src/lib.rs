@@ -4,24 +4,30 @@ mod agent;
 mod config;
 mod error;
 mod gate;
+mod graph;
 mod harness;
+mod indexes;
 mod models;
+mod nested;
 mod operator_call;
+mod program;
 mod reload;
 mod rules;
 mod selection;
 mod session;
 mod user_dirs;
 
-pub use agent::Prepared;
 pub use config::{
     AgentSettings, CONFIG_FILE, Config, Found, KnownConfigs, MemorySettings, Settings, Transaction,
 };
 pub use error::Error;
+pub use graph::GraphSettings;
 pub use harness::Harness;
 pub use host_context::{Fact, Memory, Skills};
 pub use host_models::ModelSettings;
+pub use indexes::IndexSettings;
 pub use operator_call::{CallReport, Toolbox};
+pub use program::Prepared;
 pub use reload::{Reloading, Snapshot};
 pub use rules::ToolSettings;
 pub use selection::{Selection, Shortfall};

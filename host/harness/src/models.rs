@@ -112,7 +112,11 @@ impl Harness {
             name: name.to_owned(),
             id: settings.model.clone(),
             model: self.model(name)?,
-            guard: self.guards.get(&format!("model {name}"), settings.policy()),
+            fingerprint: host_core::Digest::of_json(serde_json::json!([
+                settings.to_string(),
+                settings.extra_body
+            ])),
+            guard: self.guards.get(&format!("{}{name}", host_core::MODEL_LABEL), settings.policy()),
             retries: settings.retries.unwrap_or(MODEL_RETRIES),
             price: settings.price.unwrap_or_default(),
             window: settings.context_window,

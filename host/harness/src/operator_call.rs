@@ -1,10 +1,8 @@
 //! One call with no model, made by the operator: one attempt, and no question.
 
-use std::time::Duration;
-
 use host_core::{
-    Budget, Called, Context, Effect, Ending, ErrorKind, EventKind, EventPath, Json, Outcome,
-    SessionId, Status, Subject, ToolName, Tools, Workspace,
+    Called, Context, Effect, Ending, ErrorKind, EventKind, EventPath, Json, Outcome, SessionId,
+    Span, Status, Subject, ToolName, Tools, Workspace,
 };
 use host_sandbox::Nesting;
 use std::sync::Arc;
@@ -14,9 +12,6 @@ use crate::gate::{self, Approval, Gate, Terms};
 use crate::{AgentSettings, Error, Harness, Selection, Watch};
 use host_catalog::{Purpose, Tool};
 use host_core::{Decision, Execution, Faults, Question, ToolSpec};
-
-/// The call's own timeout ends it long before this.
-const NO_DEADLINE: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
 #[derive(Debug)]
 pub struct CallReport {
@@ -112,7 +107,7 @@ impl Harness {
             path: EventPath::root(),
             user: self.user.clone(),
             idempotency_key: SessionId::random().to_string(),
-            deadline: Instant::now() + NO_DEADLINE,
+            deadline: Instant::now() + Span::LONGEST.0,
             cancel: watch.cancel,
             nesting: Nesting::Outermost,
         };
@@ -130,15 +125,8 @@ impl Harness {
     ) -> Result<CallReport, Error> {
         let recorder = self.claim(SessionId::random(), &watch).await?;
         self.begin(&recorder, Subject::Call(name.clone()), workspace)?;
-        let context = Context {
-            recorder,
-            path: EventPath::root().call(0),
-            user: self.user.clone(),
-            deadline: Instant::now() + NO_DEADLINE,
-            budget: Budget::new(0),
-            cancel: watch.cancel,
-            ceiling: Effect::Once,
-        };
+        let context = Context::unlimited(recorder, self.user.clone(), watch.cancel)
+            .at(EventPath::root().call(0));
         if let Some(execution) = approved {
             context.record(EventKind::Asked(Question::Approval { execution })).await?;
             context

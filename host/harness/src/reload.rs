@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use host_catalog::{Lock, Plugin, Purpose, Standing};
+use host_core::disk::Stamp;
 use host_core::{Effect, Execution, Fault, Faults, Json, ToolName, Workspace};
 use tokio::sync::{Mutex, watch};
 
@@ -47,24 +48,6 @@ pub struct Reloading {
     watched: [PathBuf; 2],
     /// Held during a reload, with the plugin directory as the last one saw it.
     plugin_files: Mutex<Vec<(PathBuf, Stamp)>>,
-}
-
-/// Changes whenever a file does.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-struct Stamp(Option<(SystemTime, u64, u64)>);
-
-impl Stamp {
-    fn of(path: &Path) -> Self {
-        #[cfg(unix)]
-        let identity = std::os::unix::fs::MetadataExt::ino;
-        #[cfg(not(unix))]
-        let identity = |_: &fs::Metadata| 0;
-        Self(
-            fs::metadata(path)
-                .ok()
-                .and_then(|file| Some((file.modified().ok()?, file.len(), identity(&file)))),
-        )
-    }
 }
 
 impl Reloading {

@@ -1,9 +1,11 @@
 //! Lists of tool names, in which `*` stands for any text.
 
-use host_catalog::{Catalog, Standing};
+use host_catalog::{Catalog, Standing, Tool};
 use host_core::{Fault, Faults, ToolName, text};
 use serde::Deserialize;
 use wildmatch::WildMatch;
+
+use crate::Error;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Vec<String>")]
@@ -36,6 +38,24 @@ impl Selection {
     /// Whether a tool of this plugin could be selected, which decides if the plugin is loaded.
     pub fn reaches(&self, plugin: &str) -> bool {
         self.0.iter().any(|pattern| reaches(pattern, plugin))
+    }
+
+    /// Every pattern must give at least one, and none may be broken.
+    pub(crate) fn tools(&self, catalog: Catalog) -> Result<Vec<Tool>, Error> {
+        let (mut broken, mut missing) = (Faults::default(), Faults::default());
+        for shortfall in self.shortfalls(&catalog) {
+            match shortfall {
+                Shortfall::Broken(faults) => broken.extend(faults),
+                Shortfall::Off(fault) | Shortfall::Unknown(fault) => missing.push(fault),
+            }
+        }
+        let tools = catalog.tools().filter(|tool| self.contains(&tool.spec.name)).collect();
+        // A missing directory or an unreadable lock file may be the true cause.
+        match (broken.0.is_empty(), missing.0.is_empty()) {
+            (true, true) => Ok(tools),
+            (true, false) => Err(Error::Usage(missing.and(catalog.faults))),
+            (false, _) => Err(Error::Plugin(broken.and(missing).and(catalog.faults))),
+        }
     }
 
     pub fn shortfalls(&self, catalog: &Catalog) -> Vec<Shortfall> {

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use host_core::{
-    Budget, Context, Decision, Effect, Ending, Event, EventKind, EventPath, Fault, Observer,
-    Question, Recorder, SessionId, SessionState, Spent, Start, Status, Subject, Unobserved, Usage,
-    Wait, Workspace, text,
+    Budget, Context, Decision, Ending, Event, EventKind, EventPath, Fault, Observer, Question,
+    Recorder, SessionId, SessionState, Spent, Start, Status, Subject, Unobserved, Usage, Wait,
+    Workspace, text,
 };
 use serde::Serialize;
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-use crate::agent::{Agent, DEFAULT};
+use crate::agent::DEFAULT;
+use crate::program::{Program, Setting};
 use crate::{Error, Harness, Prepared};
 
-/// A message for an agent.
+/// A message for an agent, or a graph's input.
 #[derive(Clone, Debug, Default)]
 pub struct Run {
     pub input: String,
@@ -22,6 +23,8 @@ pub struct Run {
     pub session: Option<SessionId>,
     /// Default: the session's own, or else the default agent.
     pub agent: Option<String>,
+    /// In place of an agent: a graph's file, or its name in the config.
+    pub graph: Option<std::path::PathBuf>,
     /// From [`Harness::workspace`]. Default: the session's own.
     pub workspace: Option<Workspace>,
 }
@@ -70,7 +73,7 @@ impl Report {
 impl Harness {
     /// Loads what `run` would use, or says why it cannot start, before there is an input.
     pub async fn prepare(&self, run: &Run) -> Result<Prepared, Error> {
-        let (name, workspace) = match &run.session {
+        let (subject, workspace) = match &run.session {
             Some(session) => self.target(
                 run,
                 session,
@@ -78,24 +81,25 @@ impl Harness {
             )?,
             None => self.target(run, &SessionId::random(), &SessionState::default())?,
         };
-        Ok(self.agent(&name, workspace.as_ref()).await?.prepared.clone())
+        Ok(self.program(&subject, &Setting::new(workspace.as_ref())).await?.prepared.clone())
     }
 
     pub async fn run(&self, run: Run, watch: Watch) -> Result<Report, Error> {
         let recorder =
             self.claim(run.session.clone().unwrap_or_else(SessionId::random), &watch).await?;
-        let (name, workspace) = self.target(&run, recorder.session(), &recorder.state())?;
-        let agent = self.agent(&name, workspace.as_ref()).await?;
+        let (subject, workspace) = self.target(&run, recorder.session(), &recorder.state())?;
+        let program = self.program(&subject, &Setting::new(workspace.as_ref())).await?;
+        program.check_input(&run.input)?;
         let root = EventPath::root();
         if recorder.state().start.is_none() {
-            self.begin(&recorder, Subject::Agent(name), workspace)?;
+            self.begin(&recorder, subject, workspace)?;
         } else if let Some(workspace) =
             workspace.filter(|now| Some(now) != recorder.state().workspace.as_ref())
         {
             recorder.stage(&root, EventKind::Mounted(workspace))?;
         }
         recorder.stage(&root, EventKind::Input { text: run.input })?;
-        self.drive(&agent, recorder, watch).await
+        self.drive(&program, recorder, watch).await
     }
 
     /// Answers a question and goes on. `wait` says which, where several are open.
@@ -107,18 +111,38 @@ impl Harness {
         watch: Watch,
     ) -> Result<Report, Error> {
         let recorder = self.claim(session.clone(), &watch).await?;
-        let name = self.agent_of(session, &recorder.state())?;
-        let wait = choose_wait(session, &recorder.state(), wait, &decision)?;
-        let agent = self.agent_as_mounted(&name, &recorder).await?;
+        let subject = self.subject_of(session, &recorder.state())?;
+        let wait = choose_wait(session, &recorder.state(), wait)?;
+        if !wait.question.is_settled_by(&decision) {
+            let fix = how_to_answer(session, &wait.question);
+            return Err(Fault::new(format!("that is not what session {session} asks"), fix).into());
+        }
+        let program = self.program_as_mounted(&subject, &recorder).await?;
         recorder.stage(&EventPath::root(), EventKind::Resumed)?;
         recorder.record(&wait.path, EventKind::Decided { by: self.user.clone(), decision }).await?;
-        self.drive(&agent, recorder, watch).await
+        self.drive(&program, recorder, watch).await
+    }
+
+    /// Like [`Self::decide`], for an answer as a person typed it.
+    pub async fn answer(
+        &self,
+        session: &SessionId,
+        wait: Option<u64>,
+        typed: &str,
+        watch: Watch,
+    ) -> Result<Report, Error> {
+        let wait = choose_wait(session, &self.session(session).await?, wait)?;
+        let decision = wait
+            .question
+            .read_answer(typed)
+            .map_err(|why| Fault::new(why, how_to_answer(session, &wait.question)))?;
+        self.decide(session, Some(wait.id), decision, watch).await
     }
 
     /// Goes on after a crash, a cancellation or a failure. A session that has its answer is left as it is.
     pub async fn resume(&self, session: &SessionId, watch: Watch) -> Result<Report, Error> {
         let recorder = self.claim(session.clone(), &watch).await?;
-        let name = self.agent_of(session, &recorder.state())?;
+        let subject = self.subject_of(session, &recorder.state())?;
         let report = Report::of(session, &recorder.state());
         if matches!(report.status, Status::Done | Status::Partial) {
             return Ok(report);
@@ -131,15 +155,15 @@ impl Harness {
             )
             .into());
         }
-        let agent = self.agent_as_mounted(&name, &recorder).await?;
+        let program = self.program_as_mounted(&subject, &recorder).await?;
         recorder.record(&EventPath::root(), EventKind::Resumed).await?;
-        self.drive(&agent, recorder, watch).await
+        self.drive(&program, recorder, watch).await
     }
 
     /// Gives up a session that waits, or that a crash has left in the middle of a run.
     pub async fn cancel(&self, session: &SessionId) -> Result<Report, Error> {
         let recorder = self.claim(session.clone(), &Watch::default()).await?;
-        self.agent_of(session, &recorder.state())?;
+        self.subject_of(session, &recorder.state())?;
         let status = recorder.state().status;
         if !status.can_become(Status::Cancelled) {
             return Err(Fault::new(
@@ -191,33 +215,34 @@ impl Harness {
 
     async fn drive(
         &self,
-        agent: &Agent,
+        program: &Program,
         recorder: Arc<Recorder>,
         watch: Watch,
     ) -> Result<Report, Error> {
+        let (max_tokens, max_time) = program.allowance();
         let Spent { tokens, time } = recorder.state().this_run;
         let user = recorder.state().start.as_ref().map_or(&self.user, |start| &start.user).clone();
         let context = Context {
-            recorder,
-            path: EventPath::root(),
-            user,
-            deadline: Instant::now() + agent.max_time.saturating_sub(time),
-            budget: Budget::new(agent.max_tokens.saturating_sub(tokens)),
-            cancel: watch.cancel,
-            ceiling: Effect::Once,
+            deadline: Instant::now() + max_time.saturating_sub(time),
+            budget: Budget::new(max_tokens.saturating_sub(tokens)),
+            ..Context::unlimited(recorder, user, watch.cancel)
         };
-        let ending = agent.agent_loop.run(&context).await?;
+        let ending = program.run(&context).await?;
         context.record(EventKind::Stopped(ending)).await?;
         Ok(Report::of(context.recorder.session(), &context.recorder.state()))
     }
 
-    async fn agent_as_mounted(&self, name: &str, recorder: &Recorder) -> Result<Arc<Agent>, Error> {
+    async fn program_as_mounted(
+        &self,
+        subject: &Subject,
+        recorder: &Recorder,
+    ) -> Result<Arc<Program>, Error> {
         let workspace = recorder.state().workspace.clone();
-        self.agent(name, workspace.as_ref()).await
+        self.program(subject, &Setting::new(workspace.as_ref())).await
     }
 
-    /// The agent of a session that exists and belongs to this config.
-    fn agent_of(&self, session: &SessionId, state: &SessionState) -> Result<String, Fault> {
+    /// What a session runs, if it exists and belongs to this config.
+    fn subject_of(&self, session: &SessionId, state: &SessionState) -> Result<Subject, Fault> {
         let start = state.start.as_ref().ok_or_else(|| no_such_session(session))?;
         // Configs share a store by default, and another one's grants are not what was asked for.
         if let Some(own) =
@@ -227,7 +252,7 @@ impl Harness {
             return Err(Fault::new(format!("session {session} belongs to another config"), fix));
         }
         match &start.subject {
-            Subject::Agent(name) => Ok(name.clone()),
+            Subject::Agent(_) | Subject::Graph(_) => Ok(start.subject.clone()),
             Subject::Call(_) => {
                 let fix = format!("see what came of it with `host trace {session}`");
                 Err(Fault::new(
@@ -238,21 +263,31 @@ impl Harness {
         }
     }
 
-    /// The agent and the folder for a new input, if the session can take one.
+    /// The agent or graph and the folder for a new input, if the session can take one.
     fn target(
         &self,
         run: &Run,
         session: &SessionId,
         state: &SessionState,
-    ) -> Result<(String, Option<Workspace>), Fault> {
+    ) -> Result<(Subject, Option<Workspace>), Fault> {
+        let asked_for = match (&run.agent, &run.graph) {
+            (Some(_), Some(_)) => {
+                return Err(Fault::new("both an agent and a graph are named", "name one"));
+            }
+            (agent, None) => agent.clone().map(Subject::Agent),
+            (None, Some(file)) => Some(Subject::Graph(self.config.graph_file(file)?)),
+        };
         let workspace = run.workspace.clone().or_else(|| state.workspace.clone());
         if state.start.is_none() {
-            return Ok((run.agent.clone().unwrap_or_else(|| DEFAULT.to_owned()), workspace));
+            return Ok((
+                asked_for.unwrap_or_else(|| Subject::Agent(DEFAULT.to_owned())),
+                workspace,
+            ));
         }
-        let name = self.agent_of(session, state)?;
-        if run.agent.as_ref().is_some_and(|asked_for| *asked_for != name) {
-            let fix = "leave out --agent, or begin a new session";
-            return Err(Fault::new(format!("session {session} belongs to agent `{name}`"), fix));
+        let subject = self.subject_of(session, state)?;
+        if asked_for.is_some_and(|asked_for| asked_for != subject) {
+            let fix = "leave out --agent and --graph, or begin a new session";
+            return Err(Fault::new(format!("session {session} belongs to {subject}"), fix));
         }
         match state.status {
             Status::Waiting => {
@@ -272,7 +307,7 @@ impl Harness {
             | Status::Done
             | Status::Partial
             | Status::Failed
-            | Status::Cancelled => Ok((name, workspace)),
+            | Status::Cancelled => Ok((subject, workspace)),
         }
     }
 }
@@ -281,28 +316,20 @@ impl Harness {
 pub fn how_to_answer(session: impl std::fmt::Display, question: &Question) -> String {
     match question {
         Question::Approval { .. } => format!("`host approve {session}` or `host deny {session}`"),
+        Question::Value { .. } => format!("`host answer {session} VALUE`"),
         Question::UnknownOutcome { .. } => {
             format!("find out, and say so with `host answer {session} happened|not-happened|again`")
         }
     }
 }
 
-fn choose_wait(
-    session: &SessionId,
-    state: &SessionState,
-    id: Option<u64>,
-    decision: &Decision,
-) -> Result<Wait, Fault> {
+fn choose_wait(session: &SessionId, state: &SessionState, id: Option<u64>) -> Result<Wait, Fault> {
     let candidates: Vec<_> =
         state.open_waits().iter().filter(|wait| id.is_none_or(|id| id == wait.id)).collect();
     let choice =
         || format!("name one with --wait: {}", text::list(state.waits.iter().map(|wait| wait.id)));
     match candidates[..] {
-        [wait] if wait.question.is_settled_by(decision) => Ok(wait.clone()),
-        [wait] => Err(Fault::new(
-            format!("that is not what session {session} asks"),
-            how_to_answer(session, &wait.question),
-        )),
+        [wait] => Ok(wait.clone()),
         _ if state.open_waits().is_empty() => Err(Fault::new(
             format!("session {session} waits for nothing: it is {}", state.status),
             format!("see what happened with `host trace {session}`"),

@@ -80,6 +80,10 @@ impl Endpoint {
         })
     }
 
+    pub(crate) fn with_bearer(&self, request: RequestBuilder) -> RequestBuilder {
+        self.key.iter().fold(request, |request, key| request.bearer_auth(key.expose()))
+    }
+
     pub(crate) fn post(&self, path: &str, body: impl Into<reqwest::Body>) -> RequestBuilder {
         self.client
             .post(self.address.join(path))

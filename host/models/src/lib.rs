@@ -3,6 +3,7 @@
 mod anthropic;
 mod bedrock;
 mod blocks;
+mod embeddings;
 mod endpoint;
 mod failure;
 mod gathering;
@@ -17,6 +18,7 @@ use async_trait::async_trait;
 use host_core::{Fault, Finding, Model, ModelError, Source};
 use host_net::Network;
 
+pub use self::embeddings::{EmbeddingSettings, Embeddings};
 use self::endpoint::Endpoint;
 pub use self::settings::{Api, ModelSettings};
 

@@ -8,6 +8,7 @@ pub mod init;
 pub mod install;
 pub mod packing;
 mod plugin_report;
+pub mod stats;
 pub mod trust;
 mod upgrade;
 

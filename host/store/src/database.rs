@@ -44,8 +44,9 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    pub(crate) fn open(path: &Path) -> Result<Self, Failure> {
-        let connection = connect(path)?;
+    pub(crate) fn open(path: &Path, migrations: &[&str]) -> Result<Self, Failure> {
+        path.parent().map_or(Ok(()), host_core::disk::create_private_folder)?;
+        let connection = connect(path, migrations)?;
         let (jobs, queue) = mpsc::channel();
         std::thread::Builder::new()
             .name("store".into())
@@ -90,7 +91,7 @@ pub(crate) fn explain(doing: &str, path: &Path, failure: Failure) -> StoreError 
     )
 }
 
-fn connect(path: &Path) -> Result<Connection, Failure> {
+fn connect(path: &Path, migrations: &[&str]) -> Result<Connection, Failure> {
     if !path.exists() {
         create(path)?;
     }
@@ -99,7 +100,7 @@ fn connect(path: &Path) -> Result<Connection, Failure> {
     connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
     // A checkpoint syncs twice, which every short command would pay for as it exits.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
-    schema::migrate(&mut connection)?;
+    schema::migrate(&mut connection, migrations)?;
     Ok(connection)
 }
 

@@ -2,6 +2,7 @@
 
 mod database;
 mod events;
+mod index;
 mod key_value;
 mod owner;
 mod schema;

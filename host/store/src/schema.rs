@@ -4,7 +4,7 @@ use host_core::StoreError;
 use rusqlite::{Connection, TransactionBehavior};
 
 /// The store's format version is the number of these that it has had. Released steps never change.
-const MIGRATIONS: &[&str] = &["
+pub(crate) const MIGRATIONS: &[&str] = &["
     CREATE TABLE sessions (
         key INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -53,15 +53,18 @@ const MIGRATIONS: &[&str] = &["
     ) STRICT;
 "];
 
-pub(crate) fn migrate(connection: &mut Connection) -> Result<(), crate::database::Failure> {
-    let known = MIGRATIONS.len() as u32;
+pub(crate) fn migrate(
+    connection: &mut Connection,
+    migrations: &[&str],
+) -> Result<(), crate::database::Failure> {
+    let known = migrations.len() as u32;
     if version(connection)? == known {
         return Ok(());
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Read again under the lock, since another process may have been migrating.
     let found = version(&transaction)?;
-    let Some(steps) = MIGRATIONS.get(found as usize..) else {
+    let Some(steps) = migrations.get(found as usize..) else {
         return Err(StoreError::TooNew { what: "the store".to_owned(), found, known }.into());
     };
     steps.iter().try_for_each(|step| transaction.execute_batch(step))?;

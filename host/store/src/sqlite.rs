@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use host_core::{
-    AuditRecord, Durability, Event, FORMAT_VERSION, Journal, SessionId, SessionSummary, Store,
-    StoreError, disk,
+    AuditRecord, Digest, Durability, Event, FORMAT_VERSION, Index, Journal, SessionId,
+    SessionSummary, Store, StoreError,
 };
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
@@ -14,6 +14,7 @@ use tokio::sync::OnceCell;
 
 use crate::database::{Database, Failure, explain};
 use crate::events;
+use crate::index::{self, SqliteIndex};
 use crate::owner::Owner;
 
 /// How long an audit record waits for others to share its write.
@@ -22,6 +23,7 @@ const AUDIT_DELAY: Duration = Duration::from_millis(200);
 /// A store in one folder, which any number of processes on one machine can share.
 pub struct SqliteStore {
     pub(crate) database: Database,
+    indexes: PathBuf,
     owners: PathBuf,
     /// Made at the first claim, which most commands never reach.
     owner: OnceCell<Arc<Owner>>,
@@ -32,12 +34,10 @@ pub struct SqliteStore {
 impl SqliteStore {
     pub fn open(state_dir: &Path) -> Result<Self, StoreError> {
         let path = state_dir.join("host.db");
-        let open = || {
-            disk::create_private_folder(state_dir)?;
-            Database::open(&path)
-        };
         Ok(Self {
-            database: open().map_err(|failure| explain("open the store", &path, failure))?,
+            indexes: state_dir.join("indexes"),
+            database: Database::open(&path, crate::schema::MIGRATIONS)
+                .map_err(|failure| explain("open the store", &path, failure))?,
             owners: state_dir.join("owners"),
             owner: OnceCell::new(),
             claims: AtomicU64::new(0),
@@ -103,6 +103,18 @@ impl Store for SqliteStore {
                 .collect()
         };
         self.database.run("list the sessions", None, list).await
+    }
+
+    async fn index(&self, name: &str) -> Result<Arc<dyn Index>, StoreError> {
+        let path = self.indexes.join(Digest::of(name).key()).with_extension("db");
+        let open = move || {
+            Database::open(&path, index::MIGRATIONS)
+                .map_err(|failure| explain("open the index", &path, failure))
+        };
+        let opened = tokio::task::spawn_blocking(open)
+            .await
+            .map_err(|crash| StoreError::backend("open the index", crash))?;
+        Ok(Arc::new(SqliteIndex(opened?)))
     }
 
     fn audit(&self, record: AuditRecord) {

@@ -4,6 +4,8 @@ mod author;
 mod bundle;
 mod call;
 mod doctor;
+mod graph;
+mod index;
 mod init;
 mod memory;
 mod plugin;
@@ -48,7 +50,19 @@ pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result
         Command::Deny { waiting, reason } => {
             run::decide(global, waiting, Decision::Denied { reason }).await
         }
-        Command::Answer { waiting, value } => run::decide(global, waiting, value.into()).await,
+        Command::Answer { waiting, value } => {
+            global.with(async |harness| run::answer(harness, global, waiting, &value).await).await
+        }
+        Command::Graph(command) => {
+            global.with(async |harness| graph::dispatch(harness, global, command).await).await
+        }
+        Command::Stats { limit } => {
+            let stats = async |harness: &Harness| {
+                let stats = host_ops::stats::gather(harness, limit).await?;
+                Ok(global.report(&stats, crate::views::stats::tables(&stats)))
+            };
+            global.with(stats).await
+        }
         Command::Resume { id } => {
             global.with(async |harness| run::resume(harness, global, &id).await).await
         }
@@ -60,6 +74,9 @@ pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result
                 ))
             };
             global.with(cancel).await
+        }
+        Command::Index(arguments) => {
+            global.with(async |harness| index::index(harness, global, arguments).await).await
         }
         Command::Memory(arguments) => {
             global.with(async |harness| memory::memory(harness, global, arguments).await).await

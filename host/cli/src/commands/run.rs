@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use clap::ValueEnum;
 use host_core::{Decision, Fault, Question, SessionId, Status, Wait};
 use host_harness::{Error, Harness, Report, Run, Watch};
 
-use crate::arguments::{self, Global, Settlement, Waiting};
+use crate::arguments::{self, Global, Waiting};
 use crate::exit::Exit;
 use crate::signals::Interrupt;
 use crate::terminal::{self, Prompt};
@@ -18,25 +17,24 @@ pub(super) async fn run(
     arguments: arguments::Run,
 ) -> Result<Exit, Error> {
     let workspace = arguments.mount.workspace(harness)?;
-    let mut run =
-        Run { input: String::new(), session: arguments.session, agent: arguments.agent, workspace };
+    let mut run = Run {
+        input: String::new(),
+        session: arguments.session,
+        agent: arguments.agent,
+        graph: arguments.graph,
+        workspace,
+    };
     let agent = harness.prepare(&run).await?;
     views::faults("warning", &agent.warnings);
-    if agent.tools == 0 {
+    if agent.tools == 0 && run.graph.is_none() {
         terminal::say("note: the agent has no tools; `--dir FOLDER` lets it read a folder");
     }
     run.input = match arguments.input {
+        None if run.graph.is_some() => String::new(),
         None if terminal::is_interactive() => return chat(harness, global, run).await,
         Some(input) if input != "-" => input,
         Some(_) | None => terminal::read_stdin()?,
     };
-    if run.input.trim().is_empty() {
-        return Err(Fault::new(
-            "there is no message",
-            "give one as an argument, or on standard input",
-        )
-        .into());
-    }
     Ok(follow(harness, global, async |watch| harness.run(run, watch).await).await?.status.into())
 }
 
@@ -50,6 +48,16 @@ pub(super) async fn decide(
         Ok(follow(harness, global, decide).await?.status.into())
     };
     global.with(command).await
+}
+
+pub(super) async fn answer(
+    harness: &Harness,
+    global: &Global,
+    waiting: Waiting,
+    typed: &str,
+) -> Result<Exit, Error> {
+    let answer = async |watch| harness.answer(&waiting.id, waiting.wait, typed, watch).await;
+    Ok(follow(harness, global, answer).await?.status.into())
 }
 
 pub(super) async fn resume(
@@ -124,20 +132,16 @@ fn ask(wait: &Wait) -> Result<Option<Decision>, Fault> {
             }
         }));
     }
-    while let Some(answer) = prompt.ask("What became of it? [happened, not-happened, again] ")? {
-        if let Ok(settlement) = Settlement::from_str(&answer, true) {
-            return Ok(Some(settlement.into()));
+    let is_of_a_call = matches!(wait.question, Question::UnknownOutcome { .. });
+    while let Some(answer) = prompt.ask(if is_of_a_call {
+        "What became of it? [happened, not-happened, again] "
+    } else {
+        "Answer: "
+    })? {
+        match wait.question.read_answer(&answer) {
+            Ok(decision) => return Ok(Some(decision)),
+            Err(why) => terminal::say(why),
         }
     }
     Ok(None)
-}
-
-impl From<Settlement> for Decision {
-    fn from(settlement: Settlement) -> Self {
-        match settlement {
-            Settlement::Happened => Self::Happened,
-            Settlement::NotHappened => Self::NotHappened,
-            Settlement::Again => Self::Again,
-        }
-    }
 }

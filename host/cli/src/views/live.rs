@@ -146,20 +146,31 @@ impl Observer for Live {
 
 /// All that a person needs to answer: the arguments are never shortened.
 pub(crate) fn question(wait: &Wait) -> String {
-    let call = wait.question.execution();
-    let mut lines = vec![match &wait.question {
-        Question::Approval { .. } => {
-            format!("{} [{}] needs approval (wait {}):", call.tool, call.effect, wait.id)
+    let (call, heading) = match &wait.question {
+        Question::Approval { execution: call } => {
+            (call, format!("{} [{}] needs approval (wait {}):", call.tool, call.effect, wait.id))
         }
-        Question::UnknownOutcome { cause, .. } => {
+        Question::UnknownOutcome { execution: call, cause, .. } => (
+            call,
             format!(
                 "{} may or may not have taken effect (wait {}): {}",
                 call.tool,
                 wait.id,
                 one_line(&cause.message)
-            )
+            ),
+        ),
+        Question::Value { text, schema } => {
+            let form =
+                schema.iter().map(|schema| format!("\nThe answer must fit {}", schema.value()));
+            return format!(
+                "The graph asks (wait {}):\n  {}{}",
+                wait.id,
+                text.replace('\n', "\n  "),
+                form.collect::<String>()
+            );
         }
-    }];
+    };
+    let mut lines = vec![heading];
     let arguments = call
         .arguments
         .parse::<Value>()

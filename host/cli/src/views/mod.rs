@@ -3,6 +3,7 @@
 pub(crate) mod live;
 pub(crate) mod records;
 pub(crate) mod setup;
+pub(crate) mod stats;
 
 use host_core::{Faults, Json, Outcome, SessionId, ToolError, text};
 use host_harness::Error;

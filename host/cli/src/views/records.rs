@@ -1,8 +1,8 @@
 //! Sessions and their timelines.
 
 use host_core::{
-    Decision, Event, EventKind, Form, Question, SessionId, SessionState, SessionSummary, Shares,
-    Status, Usage, Workspace, text,
+    Decision, Event, EventKind, Form, Next, Question, SessionId, SessionState, SessionSummary,
+    Shares, Status, Transition, Usage, Workspace, text,
 };
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -139,6 +139,20 @@ fn describe(event: &EventKind) -> (&'static str, String) {
                 glimpse(&cause.to_string(), 200)
             ),
         ),
+        EventKind::Asked(Question::Value { text, .. }) => ("asked", glimpse(text, 200)),
+        EventKind::Entered { graph } => ("graph", graph.short()),
+        EventKind::Transition(Transition { node, error, writes, next }) => {
+            let to = match next {
+                Next::Node(name) => name.clone(),
+                Next::Branches { starts, .. } => text::list(starts),
+                Next::End(_) | Next::Answer(_) => "end".to_owned(),
+                Next::Nowhere => "nowhere".to_owned(),
+            };
+            let error = error.as_ref().map(|kind| format!(" ({kind})")).unwrap_or_default();
+            ("node", format!("{node}{error} → {to} {}", glimpse(writes.as_str(), 200)))
+        }
+        EventKind::Joined { writes } => ("joined", glimpse(writes.as_str(), 200)),
+        EventKind::Cached(value) => ("cached", glimpse(value.as_str(), 200)),
         EventKind::Decided { by, decision } => {
             ("decided", format!("by {by}: {}", decided(decision)))
         }
@@ -165,6 +179,7 @@ fn describe(event: &EventKind) -> (&'static str, String) {
 
 fn decided(decision: &Decision) -> String {
     match decision {
+        Decision::Answered(value) => glimpse(value.as_str(), 200),
         Decision::Approved => "approved".to_owned(),
         Decision::Denied { reason: None } => "denied".to_owned(),
         Decision::Denied { reason: Some(reason) } => format!("denied ({})", glimpse(reason, 200)),

@@ -168,6 +168,7 @@ impl Config {
         protected.forbid_writing("the config", self.source.path());
         protected.forbid_writing("the lock file", &self.lock_path());
         protected.forbid_writing("the plugins", &self.plugin_dir());
+        self.graphs().for_each(|(_, file, _)| protected.forbid_writing("a graph", &file));
         protected.forbid_writing("the skills", &self.skill_dir());
         protected.forbid_writing("this user's own config", &self.user_dirs.config);
         for known in KnownConfigs::read(&self.user_dirs)?.paths().filter(|path| path.exists()) {

@@ -13,7 +13,7 @@ use host_sandbox::capability::secrets::SecretSource;
 use host_sandbox::{Grants, LimitSettings};
 use serde::Deserialize;
 
-use crate::{Selection, ToolSettings};
+use crate::{GraphSettings, IndexSettings, Selection, ToolSettings};
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -25,6 +25,8 @@ pub struct Settings {
     pub limits: LimitSettings,
     pub models: BTreeMap<String, ModelSettings>,
     pub agents: BTreeMap<String, AgentSettings>,
+    pub graphs: BTreeMap<String, GraphSettings>,
+    pub indexes: BTreeMap<String, IndexSettings>,
     pub grants: Arc<BTreeMap<PluginName, Grants>>,
     pub tools: Arc<BTreeMap<ToolName, ToolSettings>>,
     pub memory: MemorySettings,
@@ -41,8 +43,13 @@ impl Settings {
             .models
             .values()
             .flat_map(ModelSettings::secret_variables)
+            .chain(self.embeddings().filter_map(|model| model.api_key_env.as_deref()))
             .map(SecretSource::Variable);
         keys.chain(self.grants.values().flat_map(Grants::secret_sources))
+    }
+
+    pub fn embeddings(&self) -> impl Iterator<Item = &host_models::EmbeddingSettings> {
+        self.indexes.values().flat_map(|index| &index.embeddings)
     }
 
     /// As the config writes them.
@@ -52,6 +59,7 @@ impl Settings {
             .ca_file
             .iter()
             .chain(of_models)
+            .chain(self.embeddings().flat_map(|model| &model.ca_file))
             .chain(self.grants.values().flat_map(Grants::ca_files))
     }
 }
@@ -67,6 +75,13 @@ pub struct AgentSettings {
     pub output_schema: Option<Schema>,
     /// With none, all of them.
     pub tools: Option<Selection>,
+    /// Names under `[agents]` and `[graphs]`, to call as tools.
+    pub subagents: Vec<String>,
+    pub graphs: Vec<String>,
+    /// Names under `[indexes]`. Default: all, unless it names its `tools`.
+    pub indexes: Option<Vec<String>>,
+    /// What an agent that calls this one is told of it.
+    pub description: Option<String>,
     pub auto_approve: Selection,
     pub max_steps: Option<NonZeroU32>,
     pub max_tokens: Option<NonZeroU64>,

@@ -26,15 +26,16 @@ impl Progress {
         let (mut progress, mut asked, mut stand_in) = (Self::New, None, None);
         for event in session.at(path) {
             progress = match event {
-                EventKind::Asked(question) => {
-                    asked = Some(question);
-                    match question {
-                        Question::Approval { .. } => Self::Unapproved,
-                        Question::UnknownOutcome { .. } => Self::Unsettled,
-                    }
+                EventKind::Asked(Question::Approval { execution }) => {
+                    asked = Some(execution);
+                    Self::Unapproved
+                }
+                EventKind::Asked(Question::UnknownOutcome { execution, .. }) => {
+                    asked = Some(execution);
+                    Self::Unsettled
                 }
                 EventKind::Decided { decision, .. } => {
-                    asked.take().map_or(progress, |question| decided(question, decision))
+                    asked.take().map_or(progress, |execution| decided(execution, decision))
                 }
                 EventKind::Intent(execution) => Self::Interrupted(execution.clone()),
                 EventKind::Finished { outcome, .. } => Self::Finished(outcome.clone()),
@@ -49,11 +50,12 @@ impl Progress {
     }
 }
 
-fn decided(question: &Question, decision: &Decision) -> Progress {
+fn decided(execution: &Execution, decision: &Decision) -> Progress {
     Progress::Settled(match decision {
         Decision::Approved | Decision::Again => {
-            return Progress::Approved(question.execution().clone());
+            return Progress::Approved(execution.clone());
         }
+        Decision::Answered(value) => Outcome::Value(value.clone()),
         Decision::Denied { reason: None } => {
             Outcome::error(ErrorKind::Denied, "a person refused this call")
         }

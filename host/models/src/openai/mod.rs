@@ -62,14 +62,7 @@ impl OpenAi {
     }
 
     fn get(&self, path: &str) -> RequestBuilder {
-        self.authorised(self.endpoint.client.get(self.endpoint.address.join(path)))
-    }
-
-    fn authorised(&self, request: RequestBuilder) -> RequestBuilder {
-        match &self.endpoint.key {
-            Some(key) => request.bearer_auth(key.expose()),
-            None => request,
-        }
+        self.endpoint.with_bearer(self.endpoint.client.get(self.endpoint.address.join(path)))
     }
 }
 
@@ -83,7 +76,7 @@ impl Model for OpenAi {
         let sent = request::body(&self.settings, request)?;
         let bytes_sent = sent.len();
         let mut assembler = Assembler::new(&self.endpoint, Gathering::new(bytes_sent, on_text));
-        let post = self.authorised(self.endpoint.post("chat/completions", sent));
+        let post = self.endpoint.with_bearer(self.endpoint.post("chat/completions", sent));
         let mut body = self.endpoint.send(post).await?;
         match body.is_event_stream() {
             true => sse::read(&mut body, &mut assembler).await?,

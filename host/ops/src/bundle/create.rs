@@ -23,6 +23,7 @@ pub fn create(config: &Config, output: &Path, key: &Path) -> Result<Index, Fault
     };
     bundle.add_plugins()?;
     bundle.add_references()?;
+    bundle.add_graphs_and_skills()?;
     let Contents { mut files, mut index, .. } = bundle;
     index.supply.sort();
     index.supply.dedup();
@@ -77,6 +78,27 @@ impl Contents<'_> {
         Ok(())
     }
 
+    fn add_graphs_and_skills(&mut self) -> Result<(), Faults> {
+        let mut graphs: Vec<_> = self.config.graphs().map(|(_, file, _)| file).collect();
+        let mut files = std::collections::BTreeSet::new();
+        while let Some(file) = graphs.pop() {
+            if files.insert(file.clone()) {
+                graphs.extend(host_graph::Definition::read(&file)?.inner_graphs());
+            }
+        }
+        let skills = walkdir::WalkDir::new(self.config.skill_dir())
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.file_type().is_file());
+        let folder = disk::resolve(self.config.source.folder());
+        for file in files.into_iter().chain(skills.map(|entry| disk::resolve(entry.path()))) {
+            let carried = self.carry("the file", file.strip_prefix(&folder).unwrap_or(&file))?;
+            self.index.texts.extend(carried);
+        }
+        self.index.texts.sort();
+        Ok(())
+    }
+
     fn add_references(&mut self) -> Result<(), Fault> {
         let settings = &self.config.settings;
         for ca_file in settings.ca_files() {
@@ -85,6 +107,14 @@ impl Contents<'_> {
         let mut supply = Vec::new();
         supply.extend(settings.secret_sources().map(|source| format!("secret: {source}")));
         supply.extend(settings.models.values().map(|model| format!("model: {model}")));
+        supply.extend(
+            settings
+                .embeddings()
+                .map(|model| format!("model: {} at {}", model.model, model.base_url)),
+        );
+        supply.extend(
+            settings.indexes.values().map(|index| format!("folder: {}", index.path.display())),
+        );
         for grants in settings.grants.values() {
             supply.extend(
                 grants.dirs.values().map(|grant| format!("folder: {}", grant.path.display())),

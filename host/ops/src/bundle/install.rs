@@ -85,7 +85,7 @@ impl Installation {
         Ok(())
     }
 
-    /// A CA file that the site has is its own. A program is the bundle's to replace.
+    /// A CA file that the site has is its own. A program, a graph or a skill is the bundle's to replace.
     fn stage_files(&mut self, bundle: &Verified) -> Result<(), Fault> {
         let settings = &self.config.settings;
         let granted = settings
@@ -109,8 +109,17 @@ impl Installation {
             .ca_files()
             .filter_map(|path| inner_name(path))
             .filter(|name| !self.config.source.folder().join(name).exists());
-        for name in
-            authorities.chain(programs.iter().cloned()).collect::<std::collections::BTreeSet<_>>()
+        let texts =
+            bundle.index.texts.iter().filter_map(|name| inner_name(name.as_ref())).filter(|name| {
+                let file = self.config.source.folder().join(name);
+                !file.exists()
+                    || file.starts_with(self.config.skill_dir())
+                    || host_graph::Definition::read(&file).is_ok()
+            });
+        for name in authorities
+            .chain(texts)
+            .chain(programs.iter().cloned())
+            .collect::<std::collections::BTreeSet<_>>()
         {
             let Some(bytes) = bundle.archive.files.get(&format!("files/{name}")) else {
                 continue;

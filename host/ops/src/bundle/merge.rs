@@ -1,6 +1,6 @@
 //! Joins a bundle's config to a site's own.
 //!
-//! The bundle brings agents, and a first offer of whatever the site has not decided. What the site
+//! The bundle brings agents and graphs, and a first offer of whatever the site has not decided. What the site
 //! has decided stays, and so does what it has taken away: a bundle never brings back a revoked
 //! grant, a dropped signer or an `auto_approve`.
 
@@ -17,14 +17,19 @@ pub(super) fn merge(
     is_known: impl Fn(&str) -> bool,
 ) -> Result<String, Fault> {
     let (mut merged, bundled) = (document(site)?, document(bundled)?);
-    for (name, model) in entries(&bundled, "models") {
-        section(&mut merged, "models").entry(name).or_insert_with(|| detached(model));
+    for kind in ["models", "tools"] {
+        for (name, settings) in entries(&bundled, kind) {
+            section(&mut merged, kind).entry(name).or_insert_with(|| detached(settings));
+        }
     }
     for (name, grants) in entries(&bundled, "grants").filter(|(name, _)| !is_known(name)) {
         section(&mut merged, "grants").entry(name).or_insert_with(|| detached(grants));
     }
-    for (name, agent) in entries(&bundled, "agents") {
-        let (agents, mut agent) = (section(&mut merged, "agents"), detached(agent));
+    let runnable = ["agents", "graphs"]
+        .into_iter()
+        .flat_map(|kind| entries(&bundled, kind).map(move |entry| (kind, entry)));
+    for (kind, (name, agent)) in runnable {
+        let (agents, mut agent) = (section(&mut merged, kind), detached(agent));
         let own = agents.get(name).and_then(|own| own.get("auto_approve")).cloned();
         if let Some(agent) = agent.as_table_like_mut() {
             agent.remove("auto_approve");

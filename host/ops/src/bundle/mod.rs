@@ -31,6 +31,9 @@ pub struct Index {
     pub supply: Vec<String>,
     /// The files that are granted programs.
     programs: Vec<String>,
+    /// The files of graphs and skills.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    texts: Vec<String>,
 }
 
 /// A bundle that is whole, and that a key named by the operator signed.

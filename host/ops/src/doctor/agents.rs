@@ -1,7 +1,7 @@
 //! Whether each agent would start.
 
 use host_catalog::Catalog;
-use host_core::{Fault, Place, ToolName};
+use host_core::{Fault, Place, Subject, ToolName};
 use host_harness::{Config, Harness, Selection, Shortfall, Skills};
 
 use super::Findings;
@@ -20,8 +20,26 @@ pub(super) fn examine(harness: &Harness, catalog: &Catalog, findings: &mut Findi
     }
     examine_tool_settings(config, catalog, findings);
     examine_skills(config, catalog, findings);
+    for (name, file, settings) in config.graphs() {
+        let place = |key| config.source.place(&["graphs", name, key]);
+        let faults = harness.check_nested(&Subject::Graph(file), catalog).0.into_iter();
+        faults.for_each(|fault| {
+            findings.faults.push(if fault.place.is_some() {
+                fault
+            } else {
+                fault.at(place("file"))
+            })
+        });
+        require_tools(&settings.auto_approve, place("auto_approve"), catalog, findings);
+    }
     for (name, agent) in &config.settings.agents {
         let place = |key| config.source.place(&["agents", name, key]);
+        findings.faults.extend(harness.check_nested(&Subject::Agent(name.clone()), catalog));
+        for index in agent.indexes.iter().flatten() {
+            findings
+                .faults
+                .keep(harness.index_settings(index).map_err(|fault| fault.at(place("indexes"))));
+        }
         // A model whose own table is faulty has been reported already.
         let model = agent.model.as_deref().unwrap_or("default");
         if config.settings.models.contains_key(model) || !config.source.sets(&["models", model]) {
@@ -82,7 +100,11 @@ fn examine_skills(config: &Config, catalog: &Catalog, findings: &mut Findings) {
 }
 
 fn require_tool(name: &str, place: Place, catalog: &Catalog, findings: &mut Findings) {
-    for shortfall in Selection::one(name).shortfalls(catalog) {
+    require_tools(&Selection::one(name), place, catalog, findings);
+}
+
+fn require_tools(selection: &Selection, place: Place, catalog: &Catalog, findings: &mut Findings) {
+    for shortfall in selection.shortfalls(catalog) {
         if let Shortfall::Unknown(fault) = shortfall {
             findings.faults.push(fault.at(place.clone()));
         }

@@ -2,6 +2,7 @@
 //! at once. It contacts only what the config names.
 
 mod agents;
+mod indexes;
 mod models;
 mod storage;
 
@@ -24,7 +25,7 @@ pub struct Report {
     pub config: Option<PathBuf>,
     pub plugin_dir: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
-    /// What was found of the store and its disk.
+    /// What was found of the store, its disk and the indexes.
     pub storage: Vec<String>,
     pub plugins: Vec<PluginReport>,
     pub models: Vec<ModelReport>,
@@ -88,6 +89,7 @@ pub async fn examine(found: Result<Found, Faults>, contact: Contact) -> Report {
     }
     report.certificates = examine_authorities(harness.config(), findings);
     report.storage = storage::examine(&harness, findings).await;
+    report.storage.extend(indexes::examine(&harness, contact, findings).await);
     report
 }
 

@@ -1,6 +1,6 @@
 """Runs a job on another agent framework, with its default settings, and prints what that cost.
 
-Usage: agents.py PEER JOB, where JOB is the JSON that tests/speed/contender.rs describes.
+Usage: frameworks.py PEER JOB, where JOB is the JSON that tests/speed/contender.rs describes.
 """
 
 import asyncio

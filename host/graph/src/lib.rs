@@ -1,0 +1,20 @@
+//! Workflows as data. A graph decides which node comes next, and knows of a node's work only that a
+//! [`host_core::Worker`] does it.
+
+mod cache;
+mod cases;
+mod check;
+mod definition;
+mod expression;
+mod file;
+mod mermaid;
+mod question;
+mod run;
+mod state;
+mod template;
+
+pub use cases::{CaseReport, run_cases};
+pub use definition::{Definition, Job, Node};
+pub use file::Prompt;
+pub use mermaid::mermaid;
+pub use run::Graph;

@@ -31,8 +31,8 @@ export function request(method, slot, path, { query = {}, headers = {}, json, bo
     if (!address) throw new ToolError("denied", `\`http.${slot}\` is not granted`);
     url = `${address}/${url.replace(/^\//, "")}`;
   }
-  for (const [name, value] of Object.entries(query)) {
-    url += `${url.includes("?") ? "&" : "?"}${escape(name)}=${escape(value)}`;
+  for (const [name, values] of Object.entries(query)) {
+    for (const value of [values ?? []].flat()) url += `${url.includes("?") ? "&" : "?"}${escape(name)}=${escape(value)}`;
   }
   const sent = new Map(json === undefined ? [] : [["content-type", "application/json"]]);
   Object.entries(headers).forEach(([name, value]) => sent.set(name.toLowerCase(), value));

@@ -39,8 +39,10 @@ export function tool({ description, effect, input, output }, run) {
     throw new TypeError('a tool needs a description, an output, and an effect of "read", "idempotent" or "once"');
   }
   const [inputSchema, outputSchema] = [JSON.stringify(object(input).schema), JSON.stringify(output.schema)];
-  declared.tools.set(run, { description, effect, inputSchema, outputSchema });
-  return run;
+  // Two tools may share a function, and each has its own effect.
+  const own = (/** @type {Values<F>} */ values) => run(values);
+  declared.tools.set(own, { description, effect, inputSchema, outputSchema });
+  return own;
 }
 
 /**

@@ -12,6 +12,8 @@ fn each_fault_has_its_line_and_its_fix() {
         "[nodes.a]\ntool = \"probe_count\"\ninto = \"n\"\non_error = [{ answer = \"${n}\" }]",
         "[nodes.a]\nnext = [\"b\", \"c\"]\n[nodes.b]\nset.x = \"1\"\n[nodes.c]\nset.x = \"2\"",
         "[nodes.a]\nnext = [\"b\", \"c\"]\n[nodes.b]\nset.x = \"1\"\n[nodes.c]\nset.y = \"x\"",
+        "[nodes.a]\nnext = [\"b\", \"c\"]\n[nodes.b]\nnext = \"c\"\n[nodes.c]\ntool = \"probe_count\"",
+        "[nodes.a]\nprompt = \"\"\ninstructions = \"${input}\"",
         "[nodes.a]\n[nodes.b]",
         "[nodes.a]\nedges = [{ when = \"true\", next = \"end\" }]",
         "[nodes.a]\nnext = \"b\"\n[nodes.b]\nnext = \"a\"",

@@ -231,3 +231,42 @@ fn a_reply_that_fails_its_check_moves_up_a_tier_and_stats_say_so() {
     assert_eq!([small.requests().len(), large.requests().len()], [20, 40]);
     crate::assert_shows("stats", &site, &site.host(["stats"]).exits(0).stdout);
 }
+
+#[test]
+fn a_prompt_that_has_its_reply_is_not_sent_again_after_a_kill_beside_one_that_hangs() {
+    let site = graph_site(
+        "start = \"a\"\nnodes.a = { map = \"['quick', 'slow']\", prompt = \"${item}\" }",
+        "",
+    );
+    let model = MockModel::scripted(|number, request| {
+        match number < 2 && request.to_string().contains("slow") {
+            true => Reply::stall(),
+            false => Reply::text("ok"),
+        }
+    });
+    site.configure(&model.config());
+    let running = site.spawn(RUN);
+    eventually("the quick reply", || {
+        model.requests().len() == 2 && !events(&site, "s", "replied").is_empty()
+    });
+    running.kill();
+
+    site.host(["resume", "s"]).exits(0);
+    assert_eq!(model.requests().len(), 3);
+}
+
+#[test]
+fn a_branch_that_fails_is_not_hidden_by_an_answer_or_a_question() {
+    let site = graph_site(
+        r#"start = "fork"
+        state.since = 2026-01-02
+        nodes.fork.next = ["fine", "write", "deep"]
+        nodes.fine.answer = "fine"
+        nodes.write = { tool = "probe_append", arguments = { path = "/data/out", text = "x" } }
+        nodes.deep = { set.since = "[since]", next = "deep", max_visits = 200 }"#,
+        "",
+    );
+    site.host(RUN).exits(1).says("`since` is nested over 100 deep");
+    site.host(["approve", "s"]).exits(2).says("waits for nothing");
+    site.host(["trace", "s"]).says(r#"{"since":["2026-01-02"]}"#);
+}

@@ -26,6 +26,7 @@ mod resilience;
 mod retrieval;
 mod run;
 mod sandbox;
+mod serve;
 mod sql;
 mod wire;
 

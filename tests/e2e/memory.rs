@@ -82,3 +82,49 @@ fn a_note_outlasts_a_summary_and_not_its_session() {
     site.host(["run", "hi"]).exits(0);
     assert!(!model.requests().pop().unwrap().to_string().contains("check the logs"));
 }
+
+#[test]
+fn the_same_words_in_another_turn_are_left_as_they_were_and_another_user_is_kept_out() {
+    let replies = [
+        remember("language", "Python"),
+        Reply::text("ok"),
+        Reply::text("ok"),
+        remember("language", "Rust"),
+        Reply::text("ok"),
+    ];
+    let (site, model) = with_model(site(), replies);
+
+    for input in ["I write Python.", "Deploy with python manage.py", "I write Rust now."] {
+        site.host(["run", "--session", "s", input]).exits(0);
+    }
+
+    assert!(
+        model
+            .requests()
+            .pop()
+            .unwrap()
+            .to_string()
+            .contains("language] Deploy with python manage.py")
+    );
+    site.shell("USER=other \"$HOST\" run --session s hi").exits(2).says("is tester's");
+}
+
+#[test]
+fn a_fact_that_a_subagent_replaces_is_replaced_for_its_caller() {
+    let replies = [
+        remember("plan", "starter"),
+        Reply::call("agent-clerk", json!({"input": "upgrade"})),
+        remember("plan", "enterprise"),
+        Reply::text("ok"),
+    ];
+    let (site, model) = with_model(site(), replies);
+    site.configure("[agents.default]\nsubagents = [\"clerk\"]\n[agents.clerk]");
+
+    site.host(["run", "go"]).exits(0);
+
+    let last = model.requests().pop().unwrap().to_string();
+    assert!(
+        last.contains("agent-clerk") && last.contains("enterprise") && !last.contains("starter"),
+        "{last}"
+    );
+}

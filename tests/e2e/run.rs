@@ -53,8 +53,17 @@ fn a_session_is_journalled_listed_and_continued() {
         report,
         json!({"session": "第一", "status": "done", "answer": "empty", "reason": "the model answered", "usage": usage})
     );
-    let kinds =
-        ["started", "input", "configured", "replied", "intent", "finished", "replied", "stopped"];
+    let kinds = [
+        "started",
+        "input",
+        "configured",
+        "framed",
+        "replied",
+        "intent",
+        "finished",
+        "replied",
+        "stopped",
+    ];
     assert_eq!(event_kinds(&site, "第一"), kinds);
     let events = site.host(["trace", "第一", "--json"]).json();
     assert_eq!(
@@ -62,8 +71,8 @@ fn a_session_is_journalled_listed_and_continued() {
         json!({"path": site.path("data"), "access": "read"})
     );
     assert_eq!(
-        (&events[4]["path"], &events[4]["sequence"], &events[4]["version"]),
-        (&json!("step:1/call:0"), &json!(4), &json!(1))
+        (&events[5]["path"], &events[5]["sequence"], &events[5]["version"]),
+        (&json!("step:1/call:0"), &json!(5), &json!(1))
     );
 
     assert_eq!(site.shell("echo Sure? | \"$HOST\" run --session 第一").exits(0).stdout, "yes\n");

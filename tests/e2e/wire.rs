@@ -110,6 +110,67 @@ fn calls_in_other_templates_markup_are_read() {
         ),
         ("Write `<tool_call>` first.", &json!({"text": "Write `<tool_call>` first."})),
     ];
+    let (again, call) = (
+        json!({"ask_again": true}),
+        r#"<tool_call>{"name": "list_files", "arguments": {}}</tool_call>"#,
+    );
+    let arguments = r#"{"city": "Oslo", "days": 2}"#;
+    let more = [
+        (
+            format!(
+                "<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>function<｜tool▁sep｜>get_weather\n```json\n{arguments}\n```<｜tool▁call▁end｜><｜tool▁calls▁end｜>"
+            ),
+            weather.clone(),
+        ),
+        (
+            format!("<|python_tag|>{{\"name\": \"get_weather\", \"parameters\": {arguments}}};"),
+            weather.clone(),
+        ),
+        (r#"{"name": "get_weather", "arguments": {"city": "Os"#.to_owned(), again.clone()),
+    ];
+    let thought = [
+        "<think>a</think><think>CALL</think>Yes.",
+        "<thinking>CALL</thinking>Yes.",
+        "[THINK]CALL[/THINK]Yes.",
+        "a ` CALL\n> </think>Yes.",
+    ];
+    let thought = thought.map(|text| (text.replace("CALL", call), json!({"text": "Yes."})));
+    let quoted = [
+        "So: ``CALL``",
+        "So:\n\n    CALL",
+        "So:\n````\n```\nCALL\n```\n````",
+        "It says \"CALL\".",
+        "Qwen ends with </think> and answers.",
+    ];
+    let quoted = quoted
+        .map(|text| (text.replace("CALL", call), json!({"text": text.replace("CALL", call)})));
+    for (number, (text, expect)) in more.iter().chain(&thought).chain(&quoted).enumerate() {
+        check(&site, &format!("more{number}"), Reply::text(text), expect);
+    }
+    for (number, arguments) in
+        [r#"{"city": "a", "city": "b"}"#, r#"{"city": "a", "days": 123456789012345678901234}"#]
+            .into_iter()
+            .enumerate()
+    {
+        check(
+            &site,
+            &format!("lossy{number}"),
+            Reply::call_as(1, "get_weather", arguments),
+            &again,
+        );
+    }
+    let calls =
+        json!({"tool_calls": [{"function": {"name": "get_weather", "arguments": arguments}}]});
+    let twice = ["delta", "message"].map(|key| {
+        format!("data: {}\n\n", json!({"choices": [{key: calls, "finish_reason": "stop"}]}))
+    });
+    check(&site, "twice", Reply::raw(200, "text/event-stream", twice.concat()), &weather);
+    check(
+        &site,
+        "billing",
+        Reply::error(500, "error parsing tool call: raw='billing details, rate limit'"),
+        &again,
+    );
     for (number, (text, expect)) in cases.into_iter().enumerate() {
         check(&site, &format!("case{number}"), Reply::text(text), expect);
     }

@@ -62,7 +62,10 @@ def plain(tools):
     def offer(tool):
         (name,) = set(tool.__annotations__) - {"return"}
         schema = {"type": "object", "properties": {name: {"type": "string"}}, "required": [name]}
-        return {"type": "function", "function": {"name": tool.__name__, "description": tool.__doc__, "parameters": schema}}
+        return {
+            "type": "function",
+            "function": {"name": tool.__name__, "description": tool.__doc__, "parameters": schema},
+        }
 
     def begin():
         messages = [{"role": "system", "content": INSTRUCTIONS}]
@@ -70,7 +73,9 @@ def plain(tools):
         async def turn(text):
             messages.append({"role": "user", "content": text})
             while True:
-                reply = await client.chat.completions.create(model="mock", messages=messages, tools=list(map(offer, tools)))
+                reply = await client.chat.completions.create(
+                    model="mock", messages=messages, tools=list(map(offer, tools))
+                )
                 message = reply.choices[0].message
                 messages.append(message.model_dump(exclude_none=True))
                 if not message.tool_calls:
@@ -110,7 +115,9 @@ def strands(tools, is_harness=False):
             from strands_harness import create_harness
 
             offline = {"web_fetch": False, "web_search": False}
-            agent = create_harness(instructions=INSTRUCTIONS, session=False, caching=False, builtin_tools=offline, **shared)
+            agent = create_harness(
+                instructions=INSTRUCTIONS, session=False, caching=False, builtin_tools=offline, **shared
+            )
         else:
             agent = Agent(system_prompt=INSTRUCTIONS, **shared)
 
@@ -139,7 +146,9 @@ def pydantic_ai(tools):
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    agent = Agent(OpenAIChatModel("mock", provider=OpenAIProvider(base_url=JOB["url"])), instructions=INSTRUCTIONS, tools=tools)
+    agent = Agent(
+        OpenAIChatModel("mock", provider=OpenAIProvider(base_url=JOB["url"])), instructions=INSTRUCTIONS, tools=tools
+    )
 
     async def turn(text):
         return (await agent.run(text, usage_limits=UsageLimits(request_limit=MOST_STEPS))).output

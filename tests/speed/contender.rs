@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use agent_host::{Config, Harness, Run, UserDirs, Watch};
 use futures::future::join_all;
-use host_testkit::{Site, repository};
+use host_testkit::{Site, repository, runtime};
 use serde::{Deserialize, Serialize};
 
-use crate::measure::{process_cpu, runtime};
+use crate::measure::process_cpu;
 
 /// A Python that has `tests/peers/requirements.txt`.
 const PYTHON: &str = "PEER_PYTHON";

@@ -3,11 +3,11 @@
 use std::time::{Duration, Instant};
 
 use agent_host::{Run, Watch};
-use host_testkit::Site;
+use host_testkit::{Site, runtime};
 
 use crate::HOST;
 use crate::contender::{Round, child, harness, peer, print_round, rounds};
-use crate::measure::{median, peak_megabytes, report, runtime};
+use crate::measure::{median, peak_megabytes, report};
 
 const SIZE: usize = 100;
 

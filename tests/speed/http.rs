@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use agent_host::{Config, Harness, UserDirs, Watch};
 use host_core::{Json, Outcome};
-use host_testkit::{Authority, Clients, Site, target_dir};
+use host_testkit::{Authority, Clients, Site, runtime, target_dir};
 use serde_json::json;
 
 use crate::HOST;
-use crate::measure::{each, race, report, runtime};
+use crate::measure::{each, race, report};
 
 const CALLS_IN_A_ROUND: u32 = 200;
 

@@ -10,6 +10,7 @@ mod mcp;
 mod measure;
 mod retrieval;
 mod sandbox;
+mod serve;
 mod sessions;
 
 const HOST: &str = env!("CARGO_BIN_EXE_host");
@@ -29,6 +30,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("maps", graphs::large_maps),
     ("economy", economy::bytes_beside_the_peers),
     ("retrieval", retrieval::search),
+    ("serve", serve::sessions_beside_the_peers),
     ("soak", sessions::soak),
     ("faults", sessions::faults_beside_the_peers),
 ];

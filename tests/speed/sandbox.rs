@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use host_core::{Digest, Json, Outcome};
 use host_sandbox::{Invocation, Limits, Sandbox, Verdict};
-use host_testkit::{component, target_dir};
+use host_testkit::{component, runtime, target_dir};
 use serde_json::json;
 use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{
@@ -17,7 +17,7 @@ use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use wasmtime_wasi_http::{WasiHttpCtxView, WasiHttpView};
 
-use crate::measure::{each, race, report, runtime};
+use crate::measure::{each, race, report};
 
 pub(crate) fn call_beside_bare_wasmtime() {
     compare("Rust", &component("echo"), 1000);

@@ -24,6 +24,8 @@ const MOST_REJECTIONS: usize = 3;
 
 const MOST_OVERFLOWS: u32 = 6;
 
+pub(crate) const DAY_IS_SPENT: &str = "the user's tokens for today are spent";
+
 /// All that a loop is made of.
 pub struct Blueprint {
     pub route: Route,
@@ -126,7 +128,7 @@ impl Loop {
                     Some(reason) => partial(answer.clone(), reason),
                     None => Worked::value(Value::from(answer.as_str())),
                 })
-            } else if context.cancel.is_cancelled() {
+            } else if context.is_interrupted() {
                 Some(Worked::Cancelled)
             } else if let Some(reason) = &run.limit {
                 self.wrap_up(&conversation, reason, context).await?
@@ -160,7 +162,18 @@ impl Loop {
             Some(memory) => memory.facts(&context.user).await?,
             None => Default::default(),
         };
-        if facts == conversation.facts {
+        let told = |event: &host_core::Event| {
+            if let EventKind::Remembered(told) = &event.kind { Some(*told == facts) } else { None }
+        };
+        if context
+            .recorder
+            .state()
+            .within(&conversation.scope)
+            .iter()
+            .rev()
+            .find_map(told)
+            .unwrap_or(facts.is_empty())
+        {
             Ok(())
         } else {
             context.stage(EventKind::Remembered(facts))
@@ -216,6 +229,9 @@ impl Loop {
         Ok(match self.ask(conversation, &frame, step).await? {
             Ok(()) => None,
             Err((_, Halt::Cancelled)) => Some(Worked::Cancelled),
+            Err((_, Halt::OutOfTokens)) => step
+                .stage(EventKind::LimitReached { reason: DAY_IS_SPENT.to_owned() })
+                .map(|()| None)?,
             // The run's time is a limit like the others, and is met as one.
             Err((_, Halt::OutOfTime)) if time_left(working).is_zero() => None,
             Err((_, Halt::OutOfTime)) => {
@@ -252,7 +268,7 @@ impl Loop {
             match self.ask(conversation, &frame, &context).await? {
                 Ok(()) => return Ok(None),
                 Err((_, Halt::Cancelled)) => return Ok(Some(Worked::Cancelled)),
-                Err((_, Halt::OutOfTime | Halt::Model(_))) => {}
+                Err((_, Halt::OutOfTime | Halt::OutOfTokens | Halt::Model(_))) => {}
             }
         }
         Ok(Some(partial(run.account(), reason)))
@@ -280,6 +296,7 @@ impl Loop {
             let error = ModelError::Overflow(format!("about {tokens} tokens, of {window}"));
             return Ok(Err((&route.first.name, Halt::Model(error))));
         }
+        frame.news(conversation).map_or(Ok(()), |framed| context.stage(framed))?;
         let request = Request {
             instructions: &frame.instructions,
             messages: conversation.history.messages(),
@@ -346,11 +363,20 @@ impl Loop {
             self.specs.iter().any(|spec| spec.name == call.tool && spec.effect == Effect::Read)
         };
         let reads = conversation.pending().take_while(|(_, call)| only_reads(call)).count();
-        let mut batch = Vec::new();
+        let (mut batch, began) = (Vec::new(), context.recorder.state().length);
         for (path, call) in conversation.pending().take(reads.max(1)) {
             batch.push(self.make_call(conversation, call, context.at(path.clone())));
         }
         let called = join_all(batch).await.into_iter().collect::<Result<Vec<_>, _>>()?;
+        if let Some(Called::Blocked(why)) =
+            called.iter().find(|called| matches!(called, Called::Blocked(_)))
+        {
+            return Ok(Some(Worked::Blocked(why.clone())));
+        }
+        // A subagent may have changed a fact.
+        if context.recorder.state().remembered_at >= Some(began) {
+            self.read_memory(conversation, context).await?;
+        }
         Ok(match called.contains(&Called::Waiting) {
             true => Some(Worked::Waiting),
             false => called.contains(&Called::Cancelled).then_some(Worked::Cancelled),
@@ -388,7 +414,10 @@ impl Worker for Loop {
         if context.recorder.state().within(&context.path).is_empty() {
             context.stage(EventKind::Input { text: text::plain(input) })?;
         }
-        Ok(match self.run(context).await? {
+        let worked = self.run(context).await?;
+        // What runs beside it may wait long before it stores anything.
+        context.recorder.flush().await?;
+        Ok(match worked {
             Worked::Finished(Outcome::Value(answer))
                 if self.output_schema.is_some()
                     && let Ok(checked) = answer.plain().parse::<Json>() =>

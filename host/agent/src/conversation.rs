@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use host_context::History;
 use host_core::{
-    Effect, Event, EventKind, EventPath, Facts, Outcome, Recorder, Reply, Setup, ToolCall,
-    ToolName, Usage,
+    Effect, Event, EventKind, EventPath, Facts, Json, Outcome, Recorder, Reply, Setup, Speech,
+    ToolCall, ToolName, Usage,
 };
 
 use crate::built_in::{BuiltIn, Remember};
@@ -17,10 +17,12 @@ const MOST_LOADED: usize = 24;
 
 #[derive(Default)]
 pub(crate) struct Conversation {
-    scope: EventPath,
+    pub(crate) scope: EventPath,
     events_read: usize,
     pub(crate) history: History,
     pub(crate) setup: Option<Setup>,
+    /// The instructions and the offers of the last request.
+    pub(crate) framed: Option<(Json, Json)>,
     pub(crate) call_ids: HashSet<String>,
     /// Steps of every run so far, which numbers the next one's path.
     pub(crate) steps: u32,
@@ -74,7 +76,7 @@ impl Conversation {
         self.open.iter().filter(|open| open.outcome.is_none()).map(|open| (&open.path, &open.call))
     }
 
-    fn apply(&mut self, event: &Event) {
+    pub(crate) fn apply(&mut self, event: &Event) {
         match &event.kind {
             EventKind::Input { text } => {
                 self.close_step();
@@ -82,6 +84,19 @@ impl Conversation {
                 self.history.add_input(self.steps + 1, text.clone());
             }
             EventKind::Configured(setup) => self.setup = Some(setup.clone()),
+            EventKind::Framed { instructions, tools } => {
+                self.framed = Some((instructions.clone(), tools.clone()))
+            }
+            EventKind::Imported(speeches) => {
+                for speech in speeches.iter().cloned() {
+                    match speech {
+                        Speech::User(text) => self.history.add_input(self.steps + 1, text),
+                        Speech::Assistant(text) => {
+                            self.add_reply(&Reply { text, ..Reply::default() })
+                        }
+                    }
+                }
+            }
             EventKind::LimitReached { reason } => {
                 self.run.limit = Some(reason.clone());
                 self.history.add_remark(feedback::last_turn(reason));
@@ -120,7 +135,7 @@ impl Conversation {
             EventKind::Remembered(facts) => {
                 for (key, old) in std::mem::replace(&mut self.facts, facts.clone()) {
                     if facts.get(&key) != Some(&old) {
-                        self.history.outdate(&key, &old, None);
+                        self.history.outdate_fact(&key, &old, facts.get(&key).map(String::as_str));
                     }
                 }
             }
@@ -188,7 +203,7 @@ impl Conversation {
             None => self.notes.remove(&key),
         };
         if let Some(old) = old.filter(|old| Some(old.as_str()) != new) {
-            self.history.outdate(&key, &old, new);
+            self.history.outdate_note(&key, &old, new);
         }
     }
 
@@ -210,9 +225,8 @@ impl Conversation {
         {
             let id = call.id.clone();
             match &outcome {
-                // A skill's instructions must stay in sight.
-                Some(Outcome::Value(value))
-                    if !matches!(BuiltIn::of(&call), Some(BuiltIn::Load(_))) =>
+                // A skill's instructions must stay in sight, which its other files need not.
+                Some(Outcome::Value(value)) if !matches!(BuiltIn::of(&call), Some(BuiltIn::Load(load)) if !load.names.concat().contains('/')) =>
                 {
                     self.history.add_value(id, index, value.clone());
                 }

@@ -10,8 +10,10 @@ mod economy;
 mod feedback;
 mod route;
 mod run;
+mod sent;
 mod translate;
 
 pub use agent_loop::{Blueprint, Loop, LoopLimits};
 pub use built_in::Aids;
 pub use route::{Candidate, Route};
+pub use sent::{Sent, sent};

@@ -12,6 +12,10 @@ use tokio::time::timeout_at;
 
 use crate::translate::Visible;
 
+// The tokens that are set aside for a reply. With fewer left than the first, its length is capped.
+const LONG_REPLY: u64 = 4096;
+const SHORTEST_REPLY: u64 = 100;
+
 /// A model from the config. Clones share the connections and the guard.
 #[derive(Clone)]
 pub struct Candidate {
@@ -41,6 +45,7 @@ pub struct Route {
 pub(crate) enum Halt {
     Cancelled,
     OutOfTime,
+    OutOfTokens,
     Model(ModelError),
 }
 
@@ -60,6 +65,29 @@ impl Route {
         context: &Context,
     ) -> Result<(&str, Result<Draft, Halt>), StoreError> {
         context.recorder.flush().await?;
+        let Some(ledger) = &context.ledger else {
+            return self.ask_in_turn(request, audience, context).await;
+        };
+        let input = request.bytes().div_ceil(3) as u64;
+        let Some(reserved) = ledger.reserve(input + SHORTEST_REPLY, input + LONG_REPLY).await?
+        else {
+            return Ok((&self.first.name, Err(Halt::OutOfTokens)));
+        };
+        let cap = u32::try_from(reserved.tokens - input)
+            .ok()
+            .filter(|tokens| u64::from(*tokens) < LONG_REPLY);
+        let (name, replied) =
+            self.ask_in_turn(&Request { max_output: cap, ..*request }, audience, context).await?;
+        ledger.settle(reserved, replied.as_ref().map_or(0, |draft| draft.usage.total())).await?;
+        Ok((name, replied))
+    }
+
+    async fn ask_in_turn(
+        &self,
+        request: &Request<'_>,
+        audience: Audience,
+        context: &Context,
+    ) -> Result<(&str, Result<Draft, Halt>), StoreError> {
         let mut current = &self.first;
         for next in &self.fallbacks {
             let cause = match current.guard.turns_away() {
@@ -101,6 +129,13 @@ impl Candidate {
         persistence: Persistence,
         context: &Context,
     ) -> Result<Result<Draft, Halt>, StoreError> {
+        // Some servers cut a prompt that is too long, and say nothing.
+        let tokens = host_core::Usage::estimate(request.bytes());
+        if let Some(window) = self.window.filter(|window| tokens > window.get()) {
+            return Ok(Err(Halt::Model(ModelError::Overflow(format!(
+                "about {tokens} tokens, of {window}"
+            )))));
+        }
         let (mut failures, mut retries) = (0, 0);
         loop {
             let error = match self.attempt(request, audience, context).await? {

@@ -17,7 +17,12 @@ use crate::exit::Exit;
 
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+    // One thread starts sooner, and is all that a single session needs.
+    let mut runtime = match arguments.command {
+        arguments::Command::Serve { .. } => tokio::runtime::Builder::new_multi_thread(),
+        _ => tokio::runtime::Builder::new_current_thread(),
+    };
+    let runtime = match runtime.enable_all().build() {
         Ok(runtime) => runtime,
         Err(error) => {
             terminal::say(format_args!("error: cannot start: {}", text::with_causes(&error)));

@@ -34,6 +34,8 @@ pub enum Called {
     Waiting,
     /// The run was cancelled, and the call can safely be made again.
     Cancelled,
+    /// See [`crate::Worked::Blocked`].
+    Blocked(String),
 }
 
 /// Where a piece of work stands in its session, and the limits that it inherits.
@@ -44,7 +46,10 @@ pub struct Context {
     pub user: UserName,
     pub deadline: Instant,
     pub budget: Budget,
+    pub ledger: Option<Arc<dyn Ledger>>,
     pub cancel: CancellationToken,
+    /// Like `cancel`, except that what is under way may finish.
+    pub pause: CancellationToken,
     /// The strongest effect that a call made from here may have.
     pub ceiling: Effect,
 }
@@ -59,9 +64,16 @@ impl Context {
             user,
             deadline,
             budget,
+            ledger: None,
             cancel,
+            pause: CancellationToken::new(),
             ceiling: Effect::Once,
         }
+    }
+
+    /// Whether nothing more is to begin.
+    pub fn is_interrupted(&self) -> bool {
+        self.cancel.is_cancelled() || self.pause.is_cancelled()
     }
 
     /// The same limits, for work at another path.
@@ -91,6 +103,21 @@ impl Context {
     pub fn until(&self, deadline: Instant) -> Self {
         Self { deadline: self.deadline.min(deadline), ..self.clone() }
     }
+}
+
+/// Tokens that many sessions draw on, and so must be set aside before they are spent.
+#[async_trait]
+pub trait Ledger: Send + Sync {
+    /// As many as are left, up to `most`. `None` if that is under `least`.
+    async fn reserve(&self, least: u64, most: u64) -> Result<Option<Reserved>, StoreError>;
+
+    async fn settle(&self, reserved: Reserved, spent: u64) -> Result<(), StoreError>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Reserved {
+    pub day: i64,
+    pub tokens: u64,
 }
 
 /// The tokens that a run, with everything nested in it, may still spend.

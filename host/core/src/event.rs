@@ -39,6 +39,18 @@ pub enum EventKind {
     Input {
         text: String,
     },
+    /// A conversation from elsewhere, which this one goes on from.
+    Imported(Vec<Speech>),
+    /// The run is left for a server: the one whose config is at `queue`.
+    Queued {
+        queue: String,
+        receipt: Option<Receipt>,
+    },
+    /// The system message and the offers of every request from here on.
+    Framed {
+        instructions: Json,
+        tools: Json,
+    },
     /// A run goes on, after a wait or a crash.
     Resumed,
     /// What the model is sent besides the conversation, from here on.
@@ -142,7 +154,10 @@ impl EventKind {
                 ..
             }) => vec![writes, value],
             Self::Transition(transition) => vec![&mut transition.writes],
+            Self::Framed { instructions, tools } => vec![instructions, tools],
             Self::Started(_)
+            | Self::Imported(_)
+            | Self::Queued { .. }
             | Self::Entered { .. }
             | Self::Asked(Question::Value { .. })
             | Self::Incident(_)
@@ -175,6 +190,28 @@ impl EventKind {
 }
 
 impl Event {
+    /// Its kind and its words, if an operator would want it listed.
+    pub fn incident(&self) -> Option<(&'static str, String)> {
+        Some(match &self.kind {
+            EventKind::Incident(retry @ Incident::Retry { .. }) => ("retry", retry.to_string()),
+            EventKind::Incident(fallback @ Incident::Fallback { .. }) => {
+                ("fallback", fallback.to_string())
+            }
+            EventKind::Incident(opened @ Incident::BreakerOpened { .. }) => {
+                ("breaker", opened.to_string())
+            }
+            EventKind::Decided { by, decision } if decision.runs_the_call() => {
+                ("approval", format!("approved by {by}"))
+            }
+            EventKind::Finished { outcome: Outcome::Error(error), .. }
+                if error.kind == crate::ErrorKind::Denied =>
+            {
+                ("denial", error.to_string())
+            }
+            _ => return None,
+        })
+    }
+
     /// The status that this event puts its session in, if it changes it.
     pub fn status(&self) -> Option<Status> {
         match &self.kind {
@@ -182,11 +219,25 @@ impl Event {
             EventKind::Started(Start { subject: Subject::Call(_), .. })
             | EventKind::Input { .. }
             | EventKind::Resumed => Some(Status::Running),
-            EventKind::Started(_) => Some(Status::Queued),
+            EventKind::Started(_) | EventKind::Queued { .. } => Some(Status::Queued),
             EventKind::Stopped(ending) => Some(ending.status),
             _ => None,
         }
     }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Speech {
+    User(String),
+    Assistant(String),
+}
+
+/// Tells a request that is repeated from a new one.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Receipt {
+    pub key: Digest,
+    pub content: Digest,
 }
 
 /// Stands before a model's name, to tell it from a tool's.

@@ -1,6 +1,7 @@
 //! Where events are kept.
 
 use std::error::Error;
+use std::ops::{Range, RangeInclusive};
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -18,11 +19,36 @@ pub trait Store: crate::KeyValue {
         session: &SessionId,
     ) -> Result<(Box<dyn Journal>, Vec<Event>), StoreError>;
 
-    /// A session's events in order; none if there is no such session.
-    async fn events(&self, session: &SessionId) -> Result<Vec<Event>, StoreError>;
+    /// A session's events in order, from that sequence number; none if there is no such session.
+    async fn events(&self, session: &SessionId, from: u64) -> Result<Vec<Event>, StoreError>;
 
-    /// The sessions that changed last, newest first.
-    async fn sessions(&self, limit: u32) -> Result<Vec<SessionSummary>, StoreError>;
+    /// From the one whose status changed last.
+    async fn sessions(&self, filter: SessionFilter) -> Result<Vec<SessionSummary>, StoreError>;
+
+    /// Counts as spent on that day the most of `wanted` that stays within `limit`, if any does.
+    async fn reserve(
+        &self,
+        user: &UserName,
+        day: i64,
+        wanted: RangeInclusive<u64>,
+        limit: u64,
+    ) -> Result<Option<u64>, StoreError>;
+
+    /// Corrects what is counted as spent.
+    async fn charge(&self, user: &UserName, day: i64, tokens: i64) -> Result<(), StoreError>;
+
+    /// Deletes what ended before that time, and gives the number of sessions.
+    async fn prune(&self, before: Timestamp) -> Result<usize, StoreError>;
+
+    /// Copies the store, while it is in use, to a file that does not exist yet.
+    async fn back_up(&self, to: &std::path::Path) -> Result<(), StoreError>;
+
+    /// From the newest.
+    async fn audited(
+        &self,
+        times: Range<Timestamp>,
+        limit: u32,
+    ) -> Result<Vec<AuditRecord>, StoreError>;
 
     /// Opens the index of this name, which is empty at first.
     async fn index(&self, name: &str) -> Result<Arc<dyn crate::Index>, StoreError>;
@@ -32,6 +58,25 @@ pub trait Store: crate::KeyValue {
 
     /// Waits until every queued record is written.
     async fn flush(&self) -> Result<(), StoreError>;
+
+    /// Sets or removes one of the host's own entries, with a record of who did, so that both survive a power cut.
+    async fn put_audited(
+        &self,
+        space: &str,
+        key: &str,
+        value: Option<serde_json::Value>,
+        room: crate::Size,
+        record: AuditRecord,
+    ) -> Result<(), StoreError> {
+        if !self.put(space, key, value.map(|value| value.to_string().into()), room).await? {
+            return Err(StoreError::backend(
+                format!("add to {space}"),
+                format!("it may take {room}"),
+            ));
+        }
+        self.audit(record);
+        self.flush().await
+    }
 }
 
 /// The right to add to one session.
@@ -48,6 +93,25 @@ pub enum Durability {
     Written,
     /// Survives a power cut, as does everything before it.
     Synced,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct SessionFilter {
+    pub session: Option<SessionId>,
+    pub user: Option<UserName>,
+    pub status: Option<Status>,
+    /// See [`crate::EventKind::Queued`].
+    pub queue: Option<String>,
+    /// Of the last change of status.
+    pub since: Option<Timestamp>,
+    pub before: Option<Timestamp>,
+    pub limit: u32,
+}
+
+impl SessionFilter {
+    pub fn latest(limit: u32) -> Self {
+        Self { limit, ..Self::default() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -95,6 +159,19 @@ pub enum Act {
     },
     Removed {
         plugin: PluginName,
+    },
+    TokenCreated {
+        name: UserName,
+        role: String,
+    },
+    TokenRevoked {
+        name: UserName,
+    },
+    Braked {
+        what: String,
+    },
+    Released {
+        what: String,
     },
 }
 

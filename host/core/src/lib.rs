@@ -26,16 +26,18 @@ mod tool;
 mod units;
 mod work;
 
-pub use call::{Budget, Called, Context, Tools};
+pub use call::{Budget, Called, Context, Ledger, Reserved, Tools};
 pub use digest::Digest;
 pub use event::{
     Event, EventKind, Execution, FORMAT_VERSION, Facts, Form, Incident, MODEL_LABEL, Outbound,
-    Setup, Start, Subject, Workspace,
+    Receipt, Setup, Speech, Start, Subject, Workspace,
 };
 pub use fault::{Fault, Faults, Finding, Place};
 pub use guard::{Guard, Health, Pass, Policy};
 pub use index::{Embedder, Hit, Index, Indexed, Passage};
-pub use journal::{Act, AuditRecord, Durability, Journal, SessionSummary, Store, StoreError};
+pub use journal::{
+    Act, AuditRecord, Durability, Journal, SessionFilter, SessionSummary, Store, StoreError,
+};
 pub use json::Json;
 pub use key_value::KeyValue;
 pub use lifecycle::{Ending, Status};

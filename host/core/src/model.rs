@@ -48,7 +48,47 @@ pub struct Request<'a> {
     pub max_output: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+impl Request<'_> {
+    /// About how large it is.
+    pub fn bytes(&self) -> usize {
+        self.instructions.len()
+            + self
+                .tools
+                .iter()
+                .map(Offer::size)
+                .chain(self.messages.iter().map(Message::size))
+                .sum::<usize>()
+    }
+}
+
+impl Message {
+    /// About what an API adds to each message and each call.
+    pub const WRAPPING: usize = 60;
+
+    /// About how many bytes of a request it takes.
+    pub fn size(&self) -> usize {
+        let Self::Assistant(reply) = self else {
+            return Self::WRAPPING + self.text().len();
+        };
+        let calls = reply
+            .calls
+            .iter()
+            .map(|call| Self::WRAPPING + call.tool.as_str().len() + call.arguments.as_str().len());
+        let reasoning = if reply.echo.is_some() { reply.reasoning.len() } else { 0 };
+        Self::WRAPPING + reply.text.len() + reasoning + calls.sum::<usize>()
+    }
+
+    pub fn text(&self) -> &str {
+        match self {
+            Self::User(text)
+            | Self::ToolResult { content: text, .. }
+            | Self::Assistant(Reply { text, .. }) => text,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Message {
     User(String),
     Assistant(Reply),

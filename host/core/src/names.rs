@@ -125,9 +125,24 @@ impl SessionId {
     pub fn random() -> Self {
         Self(hex::encode(&uuid::Uuid::new_v4().as_bytes()[..6]).into())
     }
+
+    /// A new id, for where many users' sessions must never meet.
+    pub fn unguessable() -> Self {
+        Self(uuid::Uuid::new_v4().simple().to_string().into())
+    }
+
+    /// The same id for the same digest.
+    pub fn of(digest: crate::Digest) -> Self {
+        Self(digest.key().into())
+    }
 }
 
 impl UserName {
+    /// For what the host does unasked.
+    pub fn host() -> Self {
+        Self("(host)".into())
+    }
+
     /// The account that runs this process.
     pub fn local() -> Self {
         ["USER", "LOGNAME", "USERNAME"]

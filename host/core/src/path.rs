@@ -49,7 +49,7 @@ impl EventPath {
     }
 
     /// This path without the steps and calls at its end.
-    pub(crate) fn enclosing_scope(&self) -> &str {
+    pub fn enclosing_scope(&self) -> &str {
         let mut rest = &*self.0;
         loop {
             let (before, last) = rest.rsplit_once('/').unwrap_or(("", rest));

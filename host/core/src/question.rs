@@ -25,6 +25,16 @@ pub enum Question {
 }
 
 impl Question {
+    /// The call that it is about, if any.
+    pub fn execution(&self) -> Option<&Execution> {
+        match self {
+            Self::Approval { execution } | Self::UnknownOutcome { execution, .. } => {
+                Some(execution)
+            }
+            Self::Value { .. } => None,
+        }
+    }
+
     /// What a person means by these words. An approval has its own commands, so that none is given by a slip.
     pub fn read_answer(&self, typed: &str) -> Result<Decision, String> {
         match (self, typed.trim().to_lowercase().as_str()) {
@@ -72,11 +82,18 @@ pub enum Decision {
     Again,
 }
 
+impl Decision {
+    pub fn runs_the_call(&self) -> bool {
+        matches!(self, Self::Approved | Self::Again)
+    }
+}
+
 /// A question that is still open.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Wait {
     /// The sequence number of the event that asked.
     pub id: u64,
+    pub asked: jiff::Timestamp,
     pub path: EventPath,
     pub question: Question,
 }

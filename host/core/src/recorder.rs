@@ -132,11 +132,11 @@ impl Recorder {
     }
 }
 
-/// An effect must not outlive the record that it began, nor an answer the record of its run.
+/// An effect must not outlive the record that it began, nor an answer or an acceptance the record of it.
 fn durability(event: &Event) -> Durability {
     match &event.kind {
         EventKind::Intent(execution) if execution.effect != Effect::Read => Durability::Synced,
-        EventKind::Stopped(_) => Durability::Synced,
+        EventKind::Stopped(_) | EventKind::Queued { .. } => Durability::Synced,
         _ => Durability::Written,
     }
 }

@@ -107,6 +107,7 @@ impl Source {
             Ok(document) => document,
             Err(error) => return Parsed { value: None, faults: self.syntax_fault(&error).into() },
         };
+        document.get_mut().iter_mut().for_each(|(_, value)| dates_as_text(value.get_mut()));
         let mut reported = Vec::new();
         while faults.0.len() < MOST_FAULTS {
             let error = match T::deserialize(Deserializer::from(document.clone())) {
@@ -165,6 +166,18 @@ impl Source {
     fn place_of_offset(&self, offset: Option<usize>) -> Place {
         let line_of = |offset| self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
         Place { file: self.path.clone(), line: offset.map(|offset| line_of(offset) + 1) }
+    }
+}
+
+/// Much of what these files hold goes on as JSON, which has no dates.
+fn dates_as_text(value: &mut DeValue<'_>) {
+    match value {
+        DeValue::Datetime(date) => *value = DeValue::String(date.to_string().into()),
+        DeValue::Array(items) => items.iter_mut().for_each(|item| dates_as_text(item.get_mut())),
+        DeValue::Table(table) => {
+            table.iter_mut().for_each(|(_, value)| dates_as_text(value.get_mut()))
+        }
+        _ => {}
     }
 }
 

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::{Ending, Event, EventKind, EventPath, Start, Status, Usage, Wait, Workspace};
+use crate::{
+    Digest, Ending, Event, EventKind, EventPath, Receipt, Start, Status, Usage, Wait, Workspace,
+};
 
 #[derive(Default)]
 pub struct SessionState {
@@ -21,6 +23,8 @@ pub struct SessionState {
     pub length: u64,
     /// The sequence number of the last [`EventKind::Resumed`].
     pub resumed_at: u64,
+    /// And of the last [`EventKind::Remembered`], in any scope.
+    pub remembered_at: Option<u64>,
     latest: Timestamp,
     scopes: BTreeMap<String, Scope>,
 }
@@ -46,9 +50,19 @@ impl SessionState {
         state
     }
 
-    /// The questions of a cancelled session lie dormant until it is resumed.
+    /// Of an earlier request with this key.
+    pub fn receipt(&self, key: &Digest) -> Option<&Receipt> {
+        self.at(&EventPath::root()).find_map(|event| match event {
+            EventKind::Queued { receipt, .. } => {
+                receipt.as_ref().filter(|receipt| receipt.key == *key)
+            }
+            _ => None,
+        })
+    }
+
+    /// The questions of a cancelled or failed session lie dormant until it is resumed.
     pub fn open_waits(&self) -> &[Wait] {
-        if self.status == Status::Cancelled { &[] } else { &self.waits }
+        if matches!(self.status, Status::Cancelled | Status::Failed) { &[] } else { &self.waits }
     }
 
     /// The events of a scope, with those of its steps and their calls, in order.
@@ -94,9 +108,16 @@ impl SessionState {
             }
             EventKind::Mounted(workspace) => self.workspace = Some(workspace.clone()),
             EventKind::Input { .. } if event.path.is_root() => self.waits.clear(),
+            EventKind::Remembered(_) => self.remembered_at = Some(event.sequence),
+            // Work that has been left behind asks nothing any more.
+            EventKind::Transition(crate::Transition { next: crate::Next::Nowhere, .. }) => {}
+            EventKind::Transition(_) | EventKind::Finished { .. } => {
+                self.waits.retain(|wait| wait.path.depth_in(&event.path).is_none())
+            }
             EventKind::Resumed => self.resumed_at = event.sequence,
             EventKind::Asked(question) => self.waits.push(Wait {
                 id: event.sequence,
+                asked: event.time,
                 path: event.path.clone(),
                 question: question.clone(),
             }),

@@ -26,6 +26,8 @@ pub enum Worked {
     },
     Waiting,
     Cancelled,
+    /// It cannot go on until the operator has mended this. No edge and no model may take it for a result.
+    Blocked(String),
 }
 
 impl Worked {
@@ -52,6 +54,7 @@ impl Worked {
             Self::Partial { answer, reason } => answered(Status::Partial, answer, reason),
             Self::Waiting => Ending::without_answer(Status::Waiting, "a person must answer"),
             Self::Cancelled => Ending::cancelled(),
+            Self::Blocked(why) => Ending::without_answer(Status::Failed, why),
         }
     }
 }

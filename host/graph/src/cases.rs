@@ -51,12 +51,15 @@ async fn run_case(graph: &Arc<Definition>, case: &Case) -> Result<Vec<String>, S
     let unused = case
         .results
         .iter()
-        .filter(|given| uses(&given.node) == 0)
-        .map(|given| format!("the result for `{}` was never used", given.node));
+        .filter(|given| {
+            uses(&given.node) < case.results.iter().filter(|other| other.node == given.node).count()
+        })
+        .map(|given| format!("a result for `{}` was never used", given.node));
     let lacking =
         canned.iter().filter(|(name, worker)| uses(name) > 0 && worker.results.is_empty());
     let mut problems: Vec<_> =
         unused.chain(lacking.map(|(name, _)| format!("no result is given for `{name}`"))).collect();
+    problems.dedup();
     if path != case.path {
         problems.push(format!(
             "the path was {}, and not {}",

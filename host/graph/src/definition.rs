@@ -226,6 +226,21 @@ impl Reader<'_> {
                 "give `max_age`, `key` or both",
             ));
         }
+        if map.is_some() && on_error.iter().any(|edge| edge.kind == Some(Trouble::NoMatch)) {
+            faults.push(self.fault(
+                "on_error",
+                "a `map` never takes a `no_match` edge",
+                "look for null among its results",
+            ));
+        }
+        if matches!(&job, Some((Job::Prompt(Prompt { instructions: Some(text), .. }), _)) if text.contains("${"))
+        {
+            faults.push(self.fault(
+                "instructions",
+                "`instructions` is not a template",
+                "move what changes into `prompt`",
+            ));
+        }
         if concurrency.is_some() && map.is_none() {
             faults.push(self.fault(
                 "concurrency",

@@ -3,6 +3,7 @@
 
 mod cache;
 mod cases;
+mod chart;
 mod check;
 mod definition;
 mod expression;
@@ -14,7 +15,7 @@ mod state;
 mod template;
 
 pub use cases::{CaseReport, run_cases};
+pub use chart::Chart;
 pub use definition::{Definition, Job, Node};
 pub use file::Prompt;
-pub use mermaid::mermaid;
 pub use run::Graph;

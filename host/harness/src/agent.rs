@@ -122,6 +122,7 @@ impl Harness {
         let effect = tools.specs().iter().map(|spec| spec.effect).max().unwrap_or(Effect::Read);
         let body = Body::Loop(self.build_loop(&settings, Arc::new(tools), aids)?.into());
         Ok(Program {
+            brake: self.brake_on(&Subject::Agent(name.to_owned())).await?,
             body,
             max_tokens: settings.max_tokens,
             max_time: settings.max_time,
@@ -235,7 +236,7 @@ impl Harness {
         auto_approve: Selection,
         workspace: Option<&Workspace>,
     ) -> Result<Gate, Error> {
-        let rules = self.rules();
+        let rules = self.rules().await?;
         let wanted: Vec<_> = tools
             .iter()
             .filter_map(|tool| Some(rules.of(&tool.spec.name).fallback?.to_string()))

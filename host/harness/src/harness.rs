@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 
 use crate::program::Program;
 use crate::rules::{Guards, Rules};
-use crate::{Config, Error, Selection};
+use crate::{Brakes, Config, Error, Selection};
 
 /// One set-up, ready to call tools and run agents. Each part starts when it is first needed.
 pub struct Harness {
@@ -19,6 +19,7 @@ pub struct Harness {
     pub(crate) user: UserName,
     sandbox: Arc<OnceCell<Sandbox>>,
     store: Arc<OnceCell<Arc<dyn Store>>>,
+    brakes: Arc<OnceCell<Arc<Brakes>>>,
     pub(crate) guards: Arc<Guards>,
     pub(crate) candidates: Mutex<HashMap<String, Candidate>>,
     pub(crate) programs: Mutex<HashMap<ProgramKey, Arc<Program>>>,
@@ -29,8 +30,17 @@ type ProgramKey = (Subject, Option<Workspace>);
 
 impl Harness {
     pub fn new(config: Config) -> Self {
-        let (sandbox, store, guards, candidates, programs) = Default::default();
-        Self { config, user: UserName::local(), sandbox, store, guards, candidates, programs }
+        let (sandbox, store, brakes, guards, candidates, programs) = Default::default();
+        Self {
+            config,
+            user: UserName::local(),
+            sandbox,
+            store,
+            brakes,
+            guards,
+            candidates,
+            programs,
+        }
     }
 
     /// The same set-up as its files have it now, on the same sandbox and store.
@@ -54,12 +64,31 @@ impl Harness {
             sandbox,
             store,
             guards: Arc::clone(&self.guards),
+            brakes: Arc::clone(&self.brakes),
             ..Self::new(config)
         }
     }
 
-    pub(crate) fn rules(&self) -> Rules {
-        Rules { tools: Arc::clone(&self.config.settings.tools), guards: Arc::clone(&self.guards) }
+    pub(crate) async fn rules(&self) -> Result<Rules, StoreError> {
+        let (settings, brakes) = (&self.config.settings, Arc::clone(self.brakes().await?));
+        let second_person = settings.approvals.second_person.clone();
+        Ok(Rules {
+            tools: Arc::clone(&settings.tools),
+            guards: Arc::clone(&self.guards),
+            brakes,
+            second_person,
+        })
+    }
+
+    pub async fn brakes(&self) -> Result<&Arc<Brakes>, StoreError> {
+        self.brakes
+            .get_or_try_init(async || Brakes::open(Arc::clone(self.store().await?)).await)
+            .await
+    }
+
+    /// Each tool and model that has been called, and whether its breaker is open.
+    pub fn breakers(&self) -> Vec<(String, bool)> {
+        self.guards.breakers()
     }
 
     pub fn config(&self) -> &Config {

@@ -1,12 +1,16 @@
 //! What may be done at all: the config, the gate and sessions. This is the library that embedders use.
 
 mod agent;
+mod brakes;
 mod config;
+mod drive;
 mod error;
 mod gate;
 mod graph;
 mod harness;
 mod indexes;
+mod intake;
+mod ledger;
 mod models;
 mod nested;
 mod operator_call;
@@ -17,16 +21,20 @@ mod selection;
 mod session;
 mod user_dirs;
 
+pub use brakes::{Brake, Braked, Brakes};
+pub use config::serving::{Audience, ServeSettings, TlsSettings};
 pub use config::{
     AgentSettings, CONFIG_FILE, Config, Found, KnownConfigs, MemorySettings, Settings, Transaction,
 };
 pub use error::Error;
 pub use graph::GraphSettings;
 pub use harness::Harness;
+pub use host_agent::{Sent, sent};
 pub use host_context::{Fact, Memory, Skills};
 pub use host_models::ModelSettings;
 pub use indexes::IndexSettings;
-pub use operator_call::{CallReport, Toolbox};
+pub use intake::Intake;
+pub use operator_call::{CallReport, Origin, Toolbox};
 pub use program::Prepared;
 pub use reload::{Reloading, Snapshot};
 pub use rules::ToolSettings;

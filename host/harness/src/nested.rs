@@ -83,6 +83,7 @@ impl Nested {
                     ErrorKind::Failed,
                     format!("it stopped early, as {reason}. So far:\n{answer}"),
                 ),
+                Worked::Blocked(why) => return Ok(Called::Blocked(why)),
                 Worked::Waiting => return Ok(Called::Waiting),
                 Worked::Cancelled => return Ok(Called::Cancelled),
             };

@@ -20,6 +20,42 @@ pub struct CallReport {
     pub session: Option<SessionId>,
 }
 
+impl serde::Serialize for CallReport {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        use serde::ser::SerializeMap;
+
+        let mut map = serializer.serialize_map(None)?;
+        match &self.outcome {
+            Outcome::Value(value) => map
+                .serialize_entry("status", "ok")
+                .and_then(|()| map.serialize_entry("value", value)),
+            Outcome::NoMatch(what) => map
+                .serialize_entry("status", "no_match")
+                .and_then(|()| map.serialize_entry("message", what)),
+            Outcome::Error(error) => map
+                .serialize_entry("status", "error")
+                .and_then(|()| map.serialize_entry("error", error)),
+        }?;
+        self.session.iter().try_for_each(|session| map.serialize_entry("session", session))?;
+        map.end()
+    }
+}
+
+/// Where a call outside a session comes from.
+pub struct Origin {
+    pub user: host_core::UserName,
+    /// What the user has been asked, and has agreed to.
+    pub approved: Option<Execution>,
+    /// Under one name, a call that can change anything is made only once.
+    pub session: Option<SessionId>,
+}
+
+impl Origin {
+    pub fn of(user: host_core::UserName) -> Self {
+        Self { user, approved: None, session: None }
+    }
+}
+
 /// Tools that are loaded, for any number of calls.
 #[derive(Clone, Default)]
 pub struct Toolbox {
@@ -67,19 +103,19 @@ impl Harness {
         };
         let (toolbox, store) = tokio::join!(self.toolbox(&only, workspace), self.store());
         store?;
-        self.call_in(&toolbox?, name, arguments, None, watch).await
+        self.call_in(&toolbox?, name, arguments, Origin::of(self.user.clone()), watch).await
     }
 
-    /// Asks nobody. A caller that has asked the user gives what was `approved`, for the journal.
+    /// Asks nobody, and makes one attempt.
     pub async fn call_in(
         &self,
         toolbox: &Toolbox,
         name: &ToolName,
         arguments: &Json,
-        approved: Option<Execution>,
+        origin: Origin,
         watch: Watch,
     ) -> Result<CallReport, Error> {
-        let store = Arc::clone(self.store().await?);
+        let (store, rules) = (Arc::clone(self.store().await?), self.rules().await?);
         let tool = match gate::admit(&toolbox.tools, name, arguments, Effect::Once) {
             Ok(tool) => tool,
             Err(refusal) => {
@@ -87,25 +123,24 @@ impl Harness {
             }
         };
         if tool.spec.effect != Effect::Read {
-            let gate =
-                Gate::new(vec![tool.clone()], Vec::new(), Approval::OwnAct, store, self.rules());
+            let gate = Gate::new(vec![tool.clone()], Vec::new(), Approval::OwnAct, store, rules);
             return Box::pin(self.journalled_call(
                 &gate,
                 name,
                 arguments,
                 toolbox.workspace.clone(),
-                approved,
+                origin,
                 watch,
             ))
             .await;
         }
         let terms = Terms {
             store,
-            rules: self.rules(),
+            rules,
             recorder: None,
             observer: watch.observer,
             path: EventPath::root(),
-            user: self.user.clone(),
+            user: origin.user,
             idempotency_key: SessionId::random().to_string(),
             deadline: Instant::now() + Span::LONGEST.0,
             cancel: watch.cancel,
@@ -120,23 +155,26 @@ impl Harness {
         name: &ToolName,
         arguments: &Json,
         workspace: Option<Workspace>,
-        approved: Option<Execution>,
+        origin: Origin,
         watch: Watch,
     ) -> Result<CallReport, Error> {
-        let recorder = self.claim(SessionId::random(), &watch).await?;
-        self.begin(&recorder, Subject::Call(name.clone()), workspace)?;
-        let context = Context::unlimited(recorder, self.user.clone(), watch.cancel)
-            .at(EventPath::root().call(0));
+        let Origin { user, approved, session } = origin;
+        let recorder = self.claim(session.unwrap_or_else(SessionId::random), &watch).await?;
+        if recorder.state().start.is_none() {
+            self.begin(&recorder, &user, Subject::Call(name.clone()), workspace)?;
+        } else {
+            recorder.stage(&EventPath::root(), EventKind::Resumed)?;
+        }
+        let context =
+            Context::unlimited(recorder, user.clone(), watch.cancel).at(EventPath::root().call(0));
         if let Some(execution) = approved {
-            context.record(EventKind::Asked(Question::Approval { execution })).await?;
-            context
-                .record(EventKind::Decided { by: self.user.clone(), decision: Decision::Approved })
-                .await?;
+            context.stage(EventKind::Asked(Question::Approval { execution }))?;
+            context.stage(EventKind::Decided { by: user, decision: Decision::Approved })?;
         }
         let outcome = match gate.call(name, arguments, &context).await? {
             Called::Finished(outcome) => outcome,
-            Called::Waiting | Called::Cancelled => {
-                Outcome::error(ErrorKind::Failed, "it was cancelled")
+            Called::Waiting | Called::Cancelled | Called::Blocked(_) => {
+                Outcome::error(ErrorKind::Failed, "it was cancelled, or a brake is on")
             }
         };
         let ending = match &outcome {

@@ -15,7 +15,7 @@ use host_graph::Graph;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::{Error, Harness};
+use crate::{Braked, Brakes, Error, Harness};
 
 const MAX_TOKENS: u64 = 1_000_000;
 pub(crate) const MAX_TIME: Duration = Duration::from_secs(30 * 60);
@@ -25,6 +25,8 @@ const DEEPEST: usize = 8;
 
 pub(crate) struct Program {
     pub(crate) body: Body,
+    /// And the name that it goes by there.
+    pub(crate) brake: (Arc<Brakes>, Braked),
     pub(crate) max_tokens: Option<NonZeroU64>,
     pub(crate) max_time: Option<Span>,
     /// The strongest of any call that it can make.
@@ -73,6 +75,35 @@ impl<'a> Setting<'a> {
 }
 
 impl Harness {
+    /// The agent of this name, or else the graph.
+    pub fn subject_named(&self, name: &str) -> Result<Subject, Fault> {
+        let agent = self.agent_settings(name).map(|_| Subject::Agent(name.to_owned()));
+        agent.or_else(|fault| self.config.graph_named(name).map(Subject::Graph).map_err(|_| fault))
+    }
+
+    /// Its name in the config, if it has one.
+    pub fn name_of(&self, subject: &Subject) -> Option<String> {
+        match subject {
+            Subject::Agent(name) => Some(name.clone()),
+            Subject::Graph(file) => self
+                .config
+                .graphs()
+                .find(|(_, known, _)| known == file)
+                .map(|(name, ..)| name.clone()),
+            Subject::Call(_) => None,
+        }
+    }
+
+    pub(crate) async fn brake_on(
+        &self,
+        subject: &Subject,
+    ) -> Result<(Arc<Brakes>, Braked), StoreError> {
+        Ok((
+            Arc::clone(self.brakes().await?),
+            self.name_of(subject).map_or(Braked::Everything, Braked::Agent),
+        ))
+    }
+
     pub(crate) fn program<'a>(
         &'a self,
         subject: &'a Subject,
@@ -128,6 +159,12 @@ impl Program {
 
     /// Takes the session's latest input as far as it can go.
     pub(crate) async fn run(&self, context: &Context) -> Result<Ending, StoreError> {
+        let (context, (brakes, name)) =
+            (Context { cancel: context.cancel.child_token(), ..context.clone() }, &self.brake);
+        brakes.guard(name, &context.cancel, self.run_unbraked(&context)).await
+    }
+
+    async fn run_unbraked(&self, context: &Context) -> Result<Ending, StoreError> {
         let graph = match &self.body {
             Body::Loop(agent) => {
                 return Ok(agent.run(context).await?.into_ending("the model answered"));
@@ -168,7 +205,11 @@ impl Worker for Program {
             let spent = context.recorder.state().tokens_in(&context.path);
             context.budget = context.budget.share(tokens.get().saturating_sub(spent));
         }
-        self.worker().work(input, &context).await
+        context.cancel = context.cancel.child_token();
+        self.brake
+            .0
+            .guard(&self.brake.1, &context.cancel, self.worker().work(input, &context))
+            .await
     }
 
     fn fingerprint(&self) -> Digest {

@@ -21,20 +21,38 @@ const SETTLE: Duration = Duration::from_millis(20);
 
 /// The set-up at one moment. A call keeps the one that it began on.
 pub struct Snapshot {
-    pub harness: Harness,
+    pub harness: Arc<Harness>,
     pub toolbox: Toolbox,
+    /// False while the config cannot be read. Nothing may run then.
+    pub is_sound: bool,
     auto_approve: Selection,
     stamps: [Stamp; 2],
 }
 
 impl Snapshot {
+    /// With only this agent's tools, under its `auto_approve`.
+    pub fn of_agent(&self, name: &str) -> Result<Self, Fault> {
+        let AgentSettings { tools, auto_approve, .. } = self.harness.agent_settings(name)?;
+        let mut toolbox = self.toolbox.clone();
+        toolbox.tools.retain(|tool| tools.as_ref().is_none_or(|own| own.contains(&tool.spec.name)));
+        Ok(Self { harness: Arc::clone(&self.harness), toolbox, auto_approve, ..*self })
+    }
+
+    /// Whether the person who makes a call may not be the one to approve it.
+    pub fn needs_second_person(&self, tool: &ToolName) -> bool {
+        self.harness.config.settings.approvals.second_person.contains(tool)
+    }
+
     /// What a person must agree to before this call, if anything. A call that would be refused needs nobody.
     pub fn unapproved(&self, name: &ToolName, arguments: &Json) -> Option<Execution> {
         let tools = &self.toolbox.tools;
-        tools
-            .iter()
-            .find(|tool| tool.spec.name == *name)
-            .filter(|tool| gate::needs_approval(tool, &self.auto_approve))?;
+        tools.iter().find(|tool| tool.spec.name == *name).filter(|tool| {
+            gate::needs_approval(
+                tool,
+                &self.auto_approve,
+                &self.harness.config.settings.approvals.second_person,
+            )
+        })?;
         gate::admit(tools, name, arguments, Effect::Once)
             .ok()
             .map(|tool| gate::execution(tool, arguments))
@@ -64,7 +82,8 @@ impl Reloading {
         let settings = settings(&harness, agent.as_deref())?;
         let toolbox = harness.toolbox(&settings, workspace).await?;
         let current = watch::Sender::new(Arc::new(Snapshot {
-            harness,
+            harness: harness.into(),
+            is_sound: true,
             toolbox,
             auto_approve: settings.auto_approve,
             stamps,
@@ -114,7 +133,8 @@ impl Reloading {
         }
         // A config that cannot be read may be one that revokes something, so then nothing runs.
         let snapshot = self.load(&old, stamps).await.unwrap_or_else(|warnings| Snapshot {
-            harness: old.harness.with_config(old.harness.config.clone()),
+            harness: Arc::clone(&old.harness),
+            is_sound: false,
             toolbox: Toolbox {
                 tools: Vec::new(),
                 workspace: old.toolbox.workspace.clone(),
@@ -165,7 +185,8 @@ impl Reloading {
         }
         Ok(Snapshot {
             toolbox: Toolbox { tools, workspace, warnings: catalog.all_faults() },
-            harness,
+            harness: harness.into(),
+            is_sound: true,
             auto_approve,
             stamps,
         })

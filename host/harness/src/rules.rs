@@ -8,7 +8,7 @@ use host_catalog::Tool;
 use host_core::{Effect, Fault, Guard, Policy, Rate, Span, ToolName};
 use serde::Deserialize;
 
-use crate::Config;
+use crate::{Brake, Braked, Brakes, Config, Selection};
 
 const TOOL_RETRIES: u32 = 2;
 
@@ -32,6 +32,15 @@ pub struct ToolSettings {
 pub(crate) struct Guards(Mutex<HashMap<String, Arc<Guard>>>);
 
 impl Guards {
+    pub(crate) fn breakers(&self) -> Vec<(String, bool)> {
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+            .map(|(name, guard)| (name.clone(), guard.is_open()))
+            .collect()
+    }
+
     pub(crate) fn get(&self, name: &str, policy: Policy) -> Arc<Guard> {
         let mut guards = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(guard) = guards.get(name).filter(|guard| guard.policy() == policy) {
@@ -45,11 +54,17 @@ impl Guards {
 pub(crate) struct Rules {
     pub(crate) tools: Arc<BTreeMap<ToolName, ToolSettings>>,
     pub(crate) guards: Arc<Guards>,
+    pub(crate) brakes: Arc<Brakes>,
+    pub(crate) second_person: Selection,
 }
 
 impl Rules {
     pub(crate) fn of(&self, tool: &ToolName) -> ToolSettings {
         self.tools.get(tool).cloned().unwrap_or_default()
+    }
+
+    pub(crate) fn brake(&self, tool: &Tool) -> Option<Brake> {
+        self.brakes.on(&Braked::Tool(tool.spec.name.clone()))
     }
 
     pub(crate) fn guard(&self, tool: &ToolName) -> Arc<Guard> {

@@ -9,7 +9,7 @@ use crate::Error;
 
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(from = "Vec<String>")]
-pub struct Selection(Vec<WildMatch>);
+pub struct Selection(std::sync::Arc<[WildMatch]>);
 
 /// Why a pattern gives no tool, or not all that it should.
 pub enum Shortfall {
@@ -28,7 +28,7 @@ impl From<Vec<String>> for Selection {
 
 impl Selection {
     pub fn one(pattern: &str) -> Self {
-        Self(vec![WildMatch::new(pattern)])
+        Self([WildMatch::new(pattern)].into())
     }
 
     pub fn contains(&self, tool: &ToolName) -> bool {

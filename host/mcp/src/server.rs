@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use host_core::{EventPath, Faults, Json, Observer, Progress, text};
-use host_harness::{Reloading, Snapshot, Watch};
+use host_core::{EventPath, Faults, Json, Observer, Progress, UserName, text};
+use host_harness::{Origin, Reloading, Snapshot, Watch};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
@@ -22,9 +22,10 @@ pub async fn serve_stdio(
     stop: CancellationToken,
     report: impl Fn(&Faults),
 ) -> Result<(), String> {
-    let host = Arc::new(host);
+    let (user, host) = (host.current().await.harness.user().clone(), Arc::new(host));
     let serving = async {
-        let server = Server { host: Arc::clone(&host), approvals: Approvals::default() };
+        let server =
+            Server { source: Source::Stdio(Arc::clone(&host)), user, approvals: Arc::default() };
         let running = server
             .serve_with_ct(Stdio::new(), stop)
             .await
@@ -51,15 +52,42 @@ pub async fn serve_stdio(
     }
 }
 
-struct Server {
-    host: Arc<Reloading>,
-    approvals: Approvals,
+#[derive(Clone)]
+pub(crate) struct Server {
+    pub(crate) source: Source,
+    pub(crate) user: UserName,
+    pub(crate) approvals: Arc<Approvals>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Source {
+    Stdio(Arc<Reloading>),
+    /// The tools as they are for one HTTP request.
+    Request(Arc<Snapshot>),
+}
+
+impl Source {
+    async fn current(&self) -> Arc<Snapshot> {
+        match self {
+            Self::Stdio(host) => host.current().await,
+            Self::Request(snapshot) => Arc::clone(snapshot),
+        }
+    }
+
+    fn subscribe(&self) -> watch::Receiver<Arc<Snapshot>> {
+        match self {
+            Self::Stdio(host) => host.subscribe(),
+            Self::Request(snapshot) => watch::channel(Arc::clone(snapshot)).1,
+        }
+    }
 }
 
 impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
-        let capabilities =
-            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().build();
+        let capabilities = match (&self.source, ServerCapabilities::builder().enable_tools()) {
+            (Source::Stdio(_), capabilities) => capabilities.enable_tool_list_changed().build(),
+            (Source::Request(_), capabilities) => capabilities.build(),
+        };
         ServerConfig::new(capabilities)
             .with_server_info(Implementation::new("agent-host", env!("CARGO_PKG_VERSION")))
     }
@@ -70,7 +98,7 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(
-            self.host.current().await.toolbox.specs().map(|spec| wire::tool(spec)).collect(),
+            self.source.current().await.toolbox.specs().map(|spec| wire::tool(spec)).collect(),
         ))
     }
 
@@ -79,7 +107,7 @@ impl ServerHandler for Server {
         mut request: CallToolRequestParams,
         mut context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let mut snapshot = self.host.current().await;
+        let mut snapshot = self.source.current().await;
         let spec =
             snapshot.toolbox.specs().find(|spec| spec.name.as_str() == request.name).cloned();
         let spec = spec.ok_or_else(|| {
@@ -97,12 +125,15 @@ impl ServerHandler for Server {
             .unapproved(&spec.name, &arguments)
             .filter(|execution| approved.as_ref() != Some(execution))
         {
+            if snapshot.needs_second_person(&spec.name) {
+                return Ok(wire::failure(&"denied: this call needs a second person's approval, so it must be made in a session").into());
+            }
             match Box::pin(self.approvals.obtain(execution, &request, &context)).await {
                 Ok(execution) => approved = Some(execution),
                 Err(response) => return Ok(*response),
             }
             // The plugin or its grants may have changed while the person thought.
-            snapshot = self.host.current().await;
+            snapshot = self.source.current().await;
         }
 
         let mut watch = Watch { cancel: context.ct.clone(), ..Watch::default() };
@@ -111,8 +142,13 @@ impl ServerHandler for Server {
             watch.observer = Arc::new(Relay(latest));
             (token, reports)
         });
-        let calling =
-            snapshot.harness.call_in(&snapshot.toolbox, &spec.name, &arguments, approved, watch);
+        let calling = snapshot.harness.call_in(
+            &snapshot.toolbox,
+            &spec.name,
+            &arguments,
+            Origin { approved, ..Origin::of(self.user.clone()) },
+            watch,
+        );
         // The relay ends when the call drops its observer, so the last report goes out before the result.
         let relaying = async {
             let Some((token, mut reports)) = progress else { return };
@@ -130,14 +166,19 @@ impl ServerHandler for Server {
             }
         };
         Ok(match tokio::join!(calling, relaying).0 {
-            Ok(called) => wire::result(&spec, &called.outcome).into(),
+            Ok(called) => wire::result(
+                &spec,
+                &called.outcome,
+                matches!(self.source, Source::Stdio(_)).then_some(crate::literal::block),
+            )
+            .into(),
             Err(error) => wire::failure(&text::with_causes(&error)).into(),
         })
     }
 
     /// Before protocol 2026-07-28, every client gets the notices.
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
-        let mut snapshots = self.host.subscribe();
+        let mut snapshots = self.source.subscribe();
         while list_changes(&mut snapshots).await
             && context.peer.notify_tool_list_changed().await.is_ok()
         {}
@@ -152,7 +193,7 @@ impl ServerHandler for Server {
 
     /// From then on, only those that ask.
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
-        let mut snapshots = self.host.subscribe();
+        let mut snapshots = self.source.subscribe();
         let notifying = async {
             while list_changes(&mut snapshots).await
                 && context.sink().notify_tool_list_changed().await.is_ok()

@@ -64,9 +64,10 @@ impl Stdio {
         io::stdout().write_all(&self.outgoing)
     }
 
+    /// A message with an id was JSON, and so is an invalid request. Any other could not be parsed.
     fn refuse(&mut self, id: serde_json::Value, why: String) -> Option<()> {
-        let refusal =
-            json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32700, "message": why}});
+        let code = if id.is_null() { -32700 } else { -32600 };
+        let refusal = json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": why}});
         self.write(|line| serde_json::to_writer(line, &refusal)).ok()
     }
 }

@@ -55,15 +55,21 @@ pub(crate) fn tool(spec: &ToolSpec) -> Tool {
     tool.with_raw_output_schema(object(output))
 }
 
-pub(crate) fn result(spec: &ToolSpec, outcome: &Outcome) -> CallToolResult {
+/// `literal` makes a block of a JSON string, where the transport has a quicker way to send one.
+pub(crate) fn result(
+    spec: &ToolSpec,
+    outcome: &Outcome,
+    literal: Option<impl Fn(&host_core::Json) -> ContentBlock>,
+) -> CallToolResult {
     let (text, structured) = match (outcome, form(spec)) {
         (Outcome::Error(error), _) => return failure(error),
         (Outcome::NoMatch(what), Form::Text) => (format!("Nothing matched: {what}"), None),
         (Outcome::NoMatch(what), _) => (format!("Nothing matched: {what}"), Some(json!({}))),
         // The gate has checked that it is a string.
-        (Outcome::Value(value), Form::Text) => {
-            return CallToolResult::success(vec![crate::literal::block(value)]);
+        (Outcome::Value(value), Form::Text) if let Some(block) = literal => {
+            return CallToolResult::success(vec![block(value)]);
         }
+        (Outcome::Value(value), Form::Text) => (value.plain().into_owned(), None),
         (Outcome::Value(value), Form::Object) => (value.to_string(), value.parse().ok()),
         (Outcome::Value(value), Form::Wrapped) => (
             value.plain().into_owned(),

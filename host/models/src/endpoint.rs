@@ -122,16 +122,20 @@ impl Endpoint {
 
 fn explain(error: reqwest::Error, timeout: Span) -> String {
     match error.is_timeout() && !error.is_connect() {
-        true => format!("it sent nothing for {timeout}, which is the model's `timeout`"),
+        true => silence(timeout),
         false => host_net::explain(error),
     }
+}
+
+pub(crate) fn silence(timeout: Span) -> String {
+    format!("it sent nothing for {timeout}, which is the model's `timeout`")
 }
 
 /// A successful response, read a piece at a time up to a limit.
 pub(crate) struct Body {
     response: Response,
     received: usize,
-    timeout: Span,
+    pub(crate) timeout: Span,
 }
 
 impl Body {

@@ -8,8 +8,13 @@ use std::time::Duration;
 use host_core::{ModelError, text};
 use serde_json::Value;
 
-const SPENT: &[&str] =
-    &["insufficient_quota", "insufficient balance", "credit balance", "arrearage", "billing"];
+const SPENT: &[&str] = &[
+    "insufficient_quota",
+    "insufficient balance",
+    "credit balance",
+    "arrearage",
+    "billing details",
+];
 const THROTTLED: &[&str] = &["rate_limit", "rate limit", "throttl", "per minute", "overloaded"];
 const OVERFLOW: &[&str] = &[
     "context length",
@@ -30,6 +35,7 @@ const OVERFLOW: &[&str] = &[
     "request_too_large",
     "too many total text bytes",
     "input tokens exceeded",
+    "`inputs` tokens + `max_new_tokens`",
 ];
 /// llama.cpp's words for a call in the history, which no retry changes.
 const BAD_HISTORY: &[&str] = &["failed to parse tool call arguments as json"];
@@ -72,13 +78,14 @@ pub(crate) fn sort(status: Option<u16>, said: &str, retry_after: Option<Duration
     let mentions = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
     let is_throttled = mentions(THROTTLED);
     match status {
+        // First, because it quotes the model, whose words may be any of the others.
+        _ if mentions(GARBLED) => ModelError::Garbled(words.into_owned()),
         _ if (mentions(SPENT) && !is_throttled) || mentions(BAD_HISTORY) || mentions(NO_TOOLS) => {
             ModelError::Refused { message, status }
         }
         None | Some(429 | 503) if mentions(LOADING) => ModelError::Loading(message),
         Some(429) => ModelError::Unavailable { message, retry_after },
         _ if mentions(OVERFLOW) || status == Some(413) => ModelError::Overflow(words.into_owned()),
-        _ if mentions(GARBLED) => ModelError::Garbled(words.into_owned()),
         Some(501 | 505) => ModelError::Refused { message, status },
         None | Some(408 | 409 | 424 | 425 | 500..) => {
             ModelError::Unavailable { message, retry_after }

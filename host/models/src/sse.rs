@@ -13,9 +13,16 @@ pub(crate) trait Sink: Send {
 }
 
 pub(crate) async fn read(body: &mut Body, sink: &mut impl Sink) -> Result<(), ModelError> {
-    let mut parser = Parser::default();
+    let (mut parser, mut heard) = (Parser::default(), std::time::Instant::now());
     while let Some(piece) = body.next().await? {
-        parser.feed(&piece, &mut |event| sink.event(event))?;
+        parser.feed(&piece, &mut |event| {
+            heard = std::time::Instant::now();
+            sink.event(event)
+        })?;
+        // A gateway's comments keep the connection open, and say nothing of the model behind it.
+        if heard.elapsed() > body.timeout.0 {
+            return Err(ModelError::unavailable(crate::endpoint::silence(body.timeout)));
+        }
         if sink.is_done() {
             body.drain().await;
             return Ok(());

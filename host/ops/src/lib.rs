@@ -1,6 +1,7 @@
 //! What an operator does to a set-up: writing one, checking it, deciding what it trusts, and
 //! carrying it across an air gap.
 
+pub mod audit;
 pub mod bundle;
 pub mod doctor;
 pub mod drafting;

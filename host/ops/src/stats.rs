@@ -6,6 +6,9 @@ use host_core::{Event, EventKind, Incident, Subject, Usage};
 use host_harness::{Error, Harness};
 use serde::Serialize;
 
+/// How many of the latest sessions are read, unless the operator says otherwise.
+pub const SESSIONS: u32 = 1000;
+
 /// Fewer replies than this say too little of a model.
 const ENOUGH_REPLIES: u64 = 20;
 
@@ -59,8 +62,8 @@ impl Tally {
 /// Of the `limit` sessions that changed last.
 pub async fn gather(harness: &Harness, limit: u32) -> Result<Stats, Error> {
     let (store, mut stats) = (harness.store().await?, Stats::default());
-    for session in store.sessions(limit).await? {
-        let events = store.events(&session.session).await?;
+    for session in store.sessions(host_core::SessionFilter::latest(limit)).await? {
+        let events = store.events(&session.session, 0).await?;
         let Some(EventKind::Started(start)) = events.first().map(|event| &event.kind) else {
             continue;
         };

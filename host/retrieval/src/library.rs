@@ -33,6 +33,9 @@ pub struct Refreshed {
     pub skipped: Vec<Skipped>,
     /// Why some files have no vectors yet.
     pub unembedded: Option<String>,
+    /// The embedding model is away, so no more files are sent to it in this refresh.
+    #[serde(skip)]
+    is_embedder_away: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -81,7 +84,7 @@ impl Library {
         for (path, stamp) in files {
             let is_current = |document: &Indexed| {
                 document.stamp == stamp
-                    && (!self.lacks_vectors(document) || refreshed.unembedded.is_some())
+                    && (!self.lacks_vectors(document) || refreshed.is_embedder_away)
             };
             let document = match held.remove(&path).filter(is_current) {
                 Some(document) => document,
@@ -128,10 +131,18 @@ impl Library {
                 Err(why) => (Vec::new(), Some(why)),
             };
         let mut document = Indexed { path, stamp, embedder: String::new(), skipped };
-        if let Some(embedder) = self.embedder().filter(|_| refreshed.unembedded.is_none()) {
+        if let Some(embedder) = self.embedder().filter(|_| !refreshed.is_embedder_away) {
             match embed(embedder, &mut passages).await {
                 Ok(()) => embedder.name().clone_into(&mut document.embedder),
-                Err(error) => refreshed.unembedded = Some(format!("{}: {error}", document.path)),
+                Err(error) => {
+                    // Only these are about the text that was sent.
+                    refreshed.is_embedder_away = !matches!(
+                        error,
+                        ModelError::Overflow(_)
+                            | ModelError::Refused { status: Some(400 | 422), .. }
+                    );
+                    refreshed.unembedded = Some(format!("{}: {error}", document.path));
+                }
             }
         }
         refreshed.updated += 1;

@@ -78,13 +78,12 @@ pub(crate) fn terms(text: &str) -> Vec<String> {
 
 /// The terms of a query. A run's last character adds nothing to the pair that ends in it.
 pub(crate) fn wanted(query: &str) -> Vec<String> {
-    const MOST: usize = 32;
-
     let mut wanted = terms(query);
     wanted.dedup_by(|last, pair| {
         last.chars().count() == 1 && last.starts_with(has_no_spaces) && pair.ends_with(&*last)
     });
-    wanted.truncate(MOST);
+    wanted.sort();
+    wanted.dedup();
     wanted
 }
 

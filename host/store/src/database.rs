@@ -54,6 +54,18 @@ impl Database {
         Ok(Self { jobs, path: path.to_owned() })
     }
 
+    /// Writes the database as it is at one moment. It reads on a connection of its own, so writers go on.
+    pub(crate) fn copy_to(&self, path: &Path) -> Result<(), Failure> {
+        let folder = path.parent().unwrap_or(Path::new("."));
+        let draft = tempfile::NamedTempFile::new_in(folder)?;
+        Connection::open(&self.path)?
+            .execute("VACUUM INTO ?", [draft.path().to_str().ok_or("its path is not UTF-8")?])?;
+        Connection::open(draft.path())?.pragma_update(None, "journal_mode", "WAL")?;
+        draft.as_file().sync_all()?;
+        draft.persist_noclobber(path).map_err(|refusal| refusal.error)?;
+        Ok(host_core::disk::sync_folder(folder)?)
+    }
+
     /// Queues `work` at once. The future gives its result after the commit, and may be dropped.
     pub(crate) fn run<T: Send + 'static>(
         &self,

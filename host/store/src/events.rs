@@ -54,14 +54,21 @@ fn insert(connection: &Connection, key: i64, mut event: Event) -> Result<(), Fai
     Ok(())
 }
 
-pub(crate) fn read(connection: &Connection, session: &SessionId) -> Result<Vec<Event>, Failure> {
+pub(crate) fn read(
+    connection: &Connection,
+    session: &SessionId,
+    from: u64,
+) -> Result<Vec<Event>, Failure> {
     let mut query = connection.prepare_cached(
         "SELECT sequence, version, time, path, kind, blobs FROM events
-         WHERE session = (SELECT key FROM sessions WHERE id = ?) ORDER BY sequence",
+         WHERE session = (SELECT key FROM sessions WHERE id = ?) AND sequence >= ? ORDER BY sequence",
     )?;
     let mut loaded = HashMap::new();
     query
-        .query_and_then([session.as_str()], |row| read_row(connection, session, row, &mut loaded))?
+        .query_and_then(
+            params![session.as_str(), i64::try_from(from).unwrap_or(i64::MAX)],
+            |row| read_row(connection, session, row, &mut loaded),
+        )?
         .collect()
 }
 
@@ -74,12 +81,14 @@ fn summarise(connection: &Connection, key: i64, event: &Event) -> Result<(), Fai
         EventKind::Input { text } => (None, Some(text::clip(text, TITLE_CHARACTERS))),
         _ => (None, None),
     };
+    let queue = if let EventKind::Queued { queue, .. } = &event.kind { Some(queue) } else { None };
     let (user, subject) =
         start.map(|start| (start.user.as_str(), start.subject.to_string())).unzip();
     connection
         .prepare_cached(
             "UPDATE sessions SET status = ?2, updated = ?3, started = ifnull(started, ?3),
-                user = ifnull(user, ?4), subject = ifnull(subject, ?5), title = ifnull(title, ?6)
+                user = ifnull(user, ?4), subject = ifnull(subject, ?5), title = ifnull(title, ?6),
+                queue = iif(?6 IS NULL, ifnull(?7, queue), NULL)
              WHERE key = ?1",
         )?
         .execute(params![
@@ -88,7 +97,8 @@ fn summarise(connection: &Connection, key: i64, event: &Event) -> Result<(), Fai
             event.time.as_microsecond(),
             user,
             subject,
-            title
+            title,
+            queue
         ])?;
     Ok(())
 }

@@ -6,6 +6,8 @@ mod index;
 mod key_value;
 mod owner;
 mod schema;
+mod sessions;
+mod spending;
 mod sqlite;
 
 pub use sqlite::SqliteStore;

@@ -4,7 +4,8 @@ use host_core::StoreError;
 use rusqlite::{Connection, TransactionBehavior};
 
 /// The store's format version is the number of these that it has had. Released steps never change.
-pub(crate) const MIGRATIONS: &[&str] = &["
+pub(crate) const MIGRATIONS: &[&str] = &[
+    "
     CREATE TABLE sessions (
         key INTEGER PRIMARY KEY,
         id TEXT NOT NULL UNIQUE,
@@ -51,7 +52,22 @@ pub(crate) const MIGRATIONS: &[&str] = &["
         user TEXT NOT NULL,
         act TEXT NOT NULL
     ) STRICT;
-"];
+",
+    "
+    -- The server that is to run the session, if its latest input came through one.
+    ALTER TABLE sessions ADD COLUMN queue TEXT;
+    CREATE INDEX sessions_by_user ON sessions (user, updated);
+    CREATE INDEX sessions_by_queue ON sessions (queue, status, updated) WHERE queue IS NOT NULL;
+    CREATE INDEX audit_by_time ON audit (time);
+
+    CREATE TABLE spending (
+        user TEXT NOT NULL,
+        day INTEGER NOT NULL,
+        tokens INTEGER NOT NULL,
+        PRIMARY KEY (user, day)
+    ) STRICT, WITHOUT ROWID;
+",
+];
 
 pub(crate) fn migrate(
     connection: &mut Connection,

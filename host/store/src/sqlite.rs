@@ -1,3 +1,4 @@
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -5,17 +6,17 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use host_core::{
-    AuditRecord, Digest, Durability, Event, FORMAT_VERSION, Index, Journal, SessionId,
-    SessionSummary, Store, StoreError,
+    Act, AuditRecord, Digest, Durability, Event, FORMAT_VERSION, Index, Journal, SessionFilter,
+    SessionId, SessionSummary, Store, StoreError, UserName,
 };
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
 use tokio::sync::OnceCell;
 
-use crate::database::{Database, Failure, explain};
-use crate::events;
+use crate::database::{Database, explain};
 use crate::index::{self, SqliteIndex};
 use crate::owner::Owner;
+use crate::{events, sessions, spending};
 
 /// How long an audit record waits for others to share its write.
 const AUDIT_DELAY: Duration = Duration::from_millis(200);
@@ -71,13 +72,15 @@ impl Store for SqliteStore {
                     "INSERT INTO sessions (id) VALUES (?) ON CONFLICT DO UPDATE SET id = id RETURNING key, owner",
                 )?
                 .query_one([session.as_str()], |row| row.try_into())?;
-            if is_held(&owners, holder.as_deref())? {
+            if sessions::process(holder.as_deref())
+                .map_or(Ok(false), |process| Owner::is_alive(&owners, process))?
+            {
                 return Err(StoreError::Owned(session).into());
             }
             connection
                 .prepare_cached("UPDATE sessions SET owner = ? WHERE key = ?")?
                 .execute(params![&*claim, key])?;
-            Ok((key, events::read(connection, &session)?))
+            Ok((key, events::read(connection, &session, 0)?))
         };
         let (key, events) =
             self.database.run("open the session", Some(Durability::Written), take).await?;
@@ -85,24 +88,88 @@ impl Store for SqliteStore {
         Ok((Box::new(journal), events))
     }
 
-    async fn events(&self, session: &SessionId) -> Result<Vec<Event>, StoreError> {
+    async fn events(&self, session: &SessionId, from: u64) -> Result<Vec<Event>, StoreError> {
         let session = session.clone();
         self.database
-            .run("read the session", None, move |connection| events::read(connection, &session))
+            .run("read the session", None, move |connection| {
+                events::read(connection, &session, from)
+            })
             .await
     }
 
-    async fn sessions(&self, limit: u32) -> Result<Vec<SessionSummary>, StoreError> {
+    async fn sessions(&self, filter: SessionFilter) -> Result<Vec<SessionSummary>, StoreError> {
         let owners = self.owners.clone();
+        self.database
+            .run("list the sessions", None, move |connection| {
+                sessions::list(connection, &owners, &filter)
+            })
+            .await
+    }
+
+    async fn reserve(
+        &self,
+        user: &UserName,
+        day: i64,
+        wanted: RangeInclusive<u64>,
+        limit: u64,
+    ) -> Result<Option<u64>, StoreError> {
+        let user = user.clone();
+        let reserve =
+            move |connection: &Connection| spending::reserve(connection, &user, day, wanted, limit);
+        self.database.run("reserve tokens", Some(Durability::Written), reserve).await
+    }
+
+    async fn charge(&self, user: &UserName, day: i64, tokens: i64) -> Result<(), StoreError> {
+        let user = user.clone();
+        self.database
+            .run("count tokens", Some(Durability::Written), move |connection| {
+                spending::charge(connection, &user, day, tokens)
+            })
+            .await
+    }
+
+    async fn prune(&self, before: Timestamp) -> Result<usize, StoreError> {
+        self.database
+            .run("prune old sessions", Some(Durability::Written), move |connection| {
+                sessions::prune(connection, before)
+            })
+            .await
+    }
+
+    async fn back_up(&self, to: &Path) -> Result<(), StoreError> {
+        self.flush().await?;
+        let (database, to) = (self.database.clone(), to.to_owned());
+        let copy = move || {
+            database.copy_to(&to).map_err(|failure| explain("write the backup", &to, failure))
+        };
+        tokio::task::spawn_blocking(copy)
+            .await
+            .map_err(|crash| StoreError::backend("write the backup", crash))?
+    }
+
+    async fn audited(
+        &self,
+        times: Range<Timestamp>,
+        limit: u32,
+    ) -> Result<Vec<AuditRecord>, StoreError> {
         let list = move |connection: &Connection| {
-            let query =
-                "SELECT * FROM sessions WHERE updated IS NOT NULL ORDER BY updated DESC LIMIT ?";
-            connection
-                .prepare(query)?
-                .query_and_then([limit], |row| summary(&owners, row))?
+            let mut query = connection.prepare_cached("SELECT time, user, act FROM audit WHERE time >= ? AND time < ? ORDER BY time DESC LIMIT ?")?;
+            let record = |row: &Row<'_>| {
+                let (time, user, act): (i64, String, String) = row.try_into()?;
+                Ok(AuditRecord {
+                    time: Timestamp::from_microsecond(time)?,
+                    user: user.parse()?,
+                    act: serde_json::from_str(&act)?,
+                })
+            };
+            query
+                .query_and_then(
+                    params![times.start.as_microsecond(), times.end.as_microsecond(), limit],
+                    record,
+                )?
                 .collect()
         };
-        self.database.run("list the sessions", None, list).await
+        self.database.run("read the audit log", None, list).await
     }
 
     async fn index(&self, name: &str) -> Result<Arc<dyn Index>, StoreError> {
@@ -149,8 +216,11 @@ impl AuditQueue {
 
     async fn write(&self, database: &Database) -> Result<(), StoreError> {
         let records = Arc::new(std::mem::take(&mut *self.lock()));
-        let (batch, writes) =
-            (Arc::clone(&records), (!records.is_empty()).then_some(Durability::Written));
+        // Syncing a change of trust, a token or a brake also syncs the change, which was written before it.
+        let durability = |record: &AuditRecord| {
+            if let Act::Read { .. } = record.act { Durability::Written } else { Durability::Synced }
+        };
+        let (batch, writes) = (Arc::clone(&records), records.iter().map(durability).max());
         let insert = move |connection: &Connection| {
             let mut insert = connection.prepare_cached("INSERT INTO audit VALUES (?, ?, ?, ?)")?;
             for AuditRecord { time, user, act } in batch.iter() {
@@ -203,28 +273,6 @@ impl Drop for SqliteJournal {
         // Queued ahead of this process's next claim. If it fails, the session is free when the process ends.
         drop(self.database.run("release the session", Some(Durability::Written), release));
     }
-}
-
-fn is_held(owners: &Path, claim: Option<&str>) -> Result<bool, Failure> {
-    match claim.and_then(|claim| claim.split_once('/')) {
-        Some((process, _)) => Ok(Owner::is_alive(owners, process)?),
-        None => Ok(false),
-    }
-}
-
-fn summary(owners: &Path, row: &Row<'_>) -> Result<SessionSummary, Failure> {
-    let text = |column| row.get::<_, String>(column);
-    Ok(SessionSummary {
-        session: text("id")?.parse()?,
-        status: serde_json::from_value(text("status")?.into())?,
-        owned: is_held(owners, row.get_ref("owner")?.as_str_or_null()?)?,
-        user: text("user")?.parse()?,
-        subject: text("subject")?,
-        title: row.get::<_, Option<String>>("title")?.unwrap_or_default(),
-        tokens: row.get::<_, i64>("tokens")?.try_into()?,
-        started: Timestamp::from_microsecond(row.get("started")?)?,
-        updated: Timestamp::from_microsecond(row.get("updated")?)?,
-    })
 }
 
 #[cfg(test)]

@@ -4,6 +4,8 @@ import json
 import sys
 from typing import Any, Literal, Protocol
 
+from ._types import plain
+
 ErrorKind = Literal["invalid_input", "not_found", "denied", "unavailable", "timeout", "failed"]
 Headers = list[tuple[str, str]]
 
@@ -48,7 +50,7 @@ def host() -> Host:
 
 def call(tool: str, /, **arguments: Any) -> Any:
     """Calls a granted plugin's tool by its full name. Raises NoMatch or ToolError as that does."""
-    return json.loads(host().call(tool, json.dumps(arguments)))
+    return json.loads(host().call(tool, json.dumps(arguments, default=plain)))
 
 
 def idempotency_key() -> str:

@@ -68,8 +68,8 @@ def reader(hint: Any) -> Callable[[Any], Any]:
         item = reader(arguments[0])
         return lambda values: [item(value) for value in values]
     if origin in (dict, Mapping) and arguments:
-        item = reader(arguments[1])
-        return lambda values: {key: item(value) for key, value in values.items()}
+        read_key, item = reader(arguments[0]), reader(arguments[1])
+        return lambda values: {read_key(key): item(value) for key, value in values.items()}
     if hint in (datetime.date, datetime.datetime):
         return lambda text: hint.fromisoformat(text)
     if is_typeddict(hint) or dataclasses.is_dataclass(hint):

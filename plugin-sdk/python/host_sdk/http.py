@@ -57,8 +57,14 @@ def request(
             raise ToolError("denied", f"`http.{slot}` is not granted")
         path = f"{address}/{path.removeprefix('/')}"
     url = quote(path, safe="!$%&'()*+,/:;=?@[]~")
-    if query:
-        url += ("&" if "?" in url else "?") + urlencode(query, quote_via=quote)
+    pairs = [
+        (name, _json.dumps(value) if isinstance(value, bool) else value)
+        for name, values in (query or {}).items()
+        for value in (values if isinstance(values, list | tuple) else [values])
+        if value is not None
+    ]
+    if pairs:
+        url += ("&" if "?" in url else "?") + urlencode(pairs, quote_via=quote)
     sent = {name.lower(): value for name, value in (headers or {}).items()}
     if json is not None:
         body = _json.dumps(json).encode()

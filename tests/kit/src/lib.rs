@@ -7,6 +7,7 @@ mod mcp;
 mod model;
 mod postgres;
 mod process;
+mod served;
 mod server;
 mod site;
 mod soak;
@@ -22,6 +23,7 @@ pub use mcp::McpClient;
 pub use model::{MockModel, Reply};
 pub use postgres::Postgres;
 pub use process::{Output, Running, Terminal};
+pub use served::{Answered, Client, Served};
 pub use server::Server;
 pub use site::Site;
 pub use soak::{Soaked, soak};
@@ -58,4 +60,8 @@ pub fn eventually(what: &str, mut has_happened: impl FnMut() -> bool) {
         assert!(Instant::now() < deadline, "gave up waiting for {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+pub fn runtime() -> tokio::runtime::Runtime {
+    tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap()
 }

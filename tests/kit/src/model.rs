@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use axum::body::{Body, Bytes};
 use axum::extract::{DefaultBodyLimit, State};
@@ -22,6 +23,7 @@ pub struct Reply {
     pub headers: Vec<(String, String)>,
     /// Each is sent on its own. An empty one waits for [`MockModel::release`].
     pub pieces: Vec<Vec<u8>>,
+    pub delay: Duration,
 }
 
 impl Reply {
@@ -30,6 +32,7 @@ impl Reply {
             status,
             headers: vec![("content-type".into(), content_type.into())],
             pieces: vec![body.into()],
+            delay: Duration::ZERO,
         }
     }
 
@@ -113,6 +116,10 @@ impl Reply {
         Self::raw(200, "application/json", last.to_string())
     }
 
+    pub fn after(self, delay: Duration) -> Self {
+        Self { delay, ..self }
+    }
+
     pub fn byte_by_byte(self) -> Self {
         Self { pieces: self.pieces.concat().into_iter().map(|byte| vec![byte]).collect(), ..self }
     }
@@ -155,7 +162,10 @@ impl MockModel {
 
     /// Counts a token for every four bytes of a request.
     pub fn counting(script: impl Fn(usize, &Value) -> Reply + Send + Sync + 'static) -> Self {
-        Self::scripted(move |number, request| script(number, request).fitted_to(request))
+        Self::scripted(move |number, request| {
+            let reply = script(number, request);
+            Reply { delay: reply.delay, ..reply.fitted_to(request) }
+        })
     }
 
     /// `script` gets each request's number, from 0, and its body.
@@ -254,6 +264,9 @@ async fn complete(
         requests.push((headers, request));
         reply
     };
+    if !reply.delay.is_zero() {
+        tokio::time::sleep(reply.delay).await;
+    }
     let response = reply
         .headers
         .iter()

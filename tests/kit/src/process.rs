@@ -109,8 +109,23 @@ impl Running {
     }
 
     pub fn interrupt(self) -> Output {
-        kill_process(Pid::from_child(&self.child), Signal::INT).unwrap();
+        self.signal(Signal::INT)
+    }
+
+    pub fn terminate(self) -> Output {
+        self.signal(Signal::TERM)
+    }
+
+    fn signal(self, signal: Signal) -> Output {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
         self.finish()
+    }
+
+    /// The lines of its JSON log that have this message.
+    pub fn log(&self, message: &str) -> Vec<Value> {
+        let log = self.stderr.so_far();
+        let lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        lines.filter(|line| line["message"] == message).collect()
     }
 
     /// `kill -9`.

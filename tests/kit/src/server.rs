@@ -23,14 +23,13 @@ impl Server {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
         let (address, (stop, stopped)) = (listener.local_addr().unwrap(), oneshot::channel());
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let serving = async move || {
             tokio::select! {
                 () = serve(tokio::net::TcpListener::from_std(listener).unwrap()) => {}
                 _ = stopped => {}
             }
         };
-        std::thread::spawn(move || runtime.block_on(serving()));
+        std::thread::spawn(move || crate::runtime().block_on(serving()));
         Self { address, _stop: stop }
     }
 

@@ -151,6 +151,15 @@ impl Site {
         Running::start(&mut self.command(arguments))
     }
 
+    /// `host token create`.
+    pub fn token(&self, arguments: &str) -> String {
+        self.host(["token", "create"].into_iter().chain(arguments.split(' ')))
+            .exits(0)
+            .stdout
+            .trim()
+            .to_owned()
+    }
+
     /// Runs a shell script in which `$HOST` is the binary.
     pub fn shell(&self, script: &str) -> Output {
         Running::start(self.program("bash").args(["-c", script]).env("HOST", &self.binary)).finish()

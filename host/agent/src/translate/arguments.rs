@@ -1,14 +1,13 @@
-//! A call's arguments, from text to an object that has a chance of fitting its schema.
+//! JSON as models write it.
 
-use host_context::{Handle, History};
 use serde_json::{Map, Value};
+
+const NOT_JSON: &str = "are not valid JSON";
 
 /// Reads one JSON object. The error reads on from "the arguments".
 pub(super) fn parse(written: &str) -> Result<Value, &'static str> {
     let written = without_fence(written);
-    let values = read_all(written)
-        .or_else(|_| read_all(&tidy(written)))
-        .map_err(|_| "are not valid JSON")?;
+    let values = read_all(written).or_else(|_| read_all(&tidy(written)))?;
     // Some servers send an empty placeholder before the real arguments, or send those twice.
     let is_placeholder =
         |value: &Value| value.is_null() || value.as_object().is_some_and(Map::is_empty);
@@ -19,40 +18,6 @@ pub(super) fn parse(written: &str) -> Result<Value, &'static str> {
         (Some(object @ Value::Object(_)), true) => Ok(object),
         (Some(Value::String(encoded)), true) => parse(&encoded),
         (Some(_), _) => Err("must be exactly one JSON object"),
-    }
-}
-
-/// Reads a final answer. Where a string is wanted, it need not stand in quotes.
-pub(super) fn parse_answer(written: &str, schema: &Value) -> Option<Value> {
-    let json = without_fence(written);
-    let parsed: Option<Value> =
-        serde_json::from_str(json).or_else(|_| serde_json::from_str(&tidy(json))).ok();
-    let wants_text =
-        schema.get("type").is_some_and(|name| name == "string") || schema.get("enum").is_some();
-    let is_meant = |value: &Value| !wants_text || allows(schema, type_name(value));
-    parsed.filter(is_meant).or_else(|| wants_text.then(|| written.into()))
-}
-
-/// Puts in each handle's place its value, as text where the schema takes nothing else.
-pub(super) fn expand(value: &mut Value, schema: &Value, history: &History) -> Result<(), String> {
-    let part =
-        |key: &str| alternatives(schema).find_map(|schema| schema.get(key)).unwrap_or(&Value::Null);
-    match value {
-        Value::String(text) if let Some((handle, pointer)) = Handle::parse(text) => {
-            *value = history.lookup(handle, pointer)?;
-            if !allows(schema, type_name(value)) && allows(schema, "string") {
-                *value = value.to_string().into();
-            }
-            coerce(value, schema);
-            Ok(())
-        }
-        Value::Object(fields) => fields
-            .iter_mut()
-            .try_for_each(|(name, field)| expand(field, &part("properties")[name], history)),
-        Value::Array(items) => {
-            items.iter_mut().try_for_each(|item| expand(item, part("items"), history))
-        }
-        _ => Ok(()),
     }
 }
 
@@ -67,15 +32,63 @@ pub(super) fn without_fence(text: &str) -> &str {
     }
 }
 
-fn read_all(text: &str) -> serde_json::Result<Vec<Value>> {
-    serde_json::Deserializer::from_str(text).into_iter().collect()
+pub(super) fn read_all(text: &str) -> Result<Vec<Value>, &'static str> {
+    let values: Vec<Value> = serde_json::Deserializer::from_str(text)
+        .into_iter()
+        .collect::<Result<_, _>>()
+        .map_err(|_| NOT_JSON)?;
+    let (bare, keys) = (outside_strings(text), values.iter().map(count_keys).sum::<usize>());
+    let is_rounded = |word: &str| {
+        word.len() > 18
+            && word.parse::<f64>().is_ok()
+            && !word.contains(['.', 'e', 'E'])
+            && word.parse::<i64>().is_err()
+            && word.parse::<u64>().is_err()
+    };
+    if bare.matches(':').count() != keys {
+        Err("give one key twice")
+    } else if bare.split(|c: char| c.is_whitespace() || ":,[]{}".contains(c)).any(is_rounded) {
+        Err("hold a whole number that is too long to pass on exactly; give it as a string")
+    } else {
+        Ok(values)
+    }
+}
+
+fn outside_strings(json: &str) -> String {
+    let mut strings = Strings::default();
+    json.chars().filter(|&character| !strings.step(character)).collect()
+}
+
+fn count_keys(value: &Value) -> usize {
+    match value {
+        Value::Object(fields) => fields.len() + fields.values().map(count_keys).sum::<usize>(),
+        Value::Array(items) => items.iter().map(count_keys).sum(),
+        _ => 0,
+    }
+}
+
+/// Follows JSON text in and out of its strings.
+#[derive(Default)]
+struct Strings {
+    is_inside: bool,
+    is_escaped: bool,
+}
+
+impl Strings {
+    /// Whether the next character stands in a string.
+    fn step(&mut self, character: char) -> bool {
+        self.is_inside ^= character == '"' && !self.is_escaped;
+        self.is_escaped = self.is_inside && character == '\\' && !self.is_escaped;
+        self.is_inside
+    }
 }
 
 /// Drops trailing commas, and escapes the line breaks and tabs that stand raw in strings.
-fn tidy(text: &str) -> String {
+pub(super) fn tidy(text: &str) -> String {
     let mut tidied = String::with_capacity(text.len());
-    let (mut in_string, mut escaped) = (false, false);
+    let mut strings = Strings::default();
     for (position, character) in text.char_indices() {
+        let in_string = strings.step(character);
         match character {
             '\n' if in_string => tidied.push_str("\\n"),
             '\r' if in_string => tidied.push_str("\\r"),
@@ -83,94 +96,6 @@ fn tidy(text: &str) -> String {
             ',' if !in_string && text[position + 1..].trim_start().starts_with(['}', ']']) => {}
             _ => tidied.push(character),
         }
-        in_string ^= character == '"' && !escaped;
-        escaped = in_string && character == '\\' && !escaped;
     }
     tidied
-}
-
-/// Gives each value the type that its schema asks for, wherever nothing is lost by that.
-pub(super) fn coerce(value: &mut Value, schema: &Value) {
-    if let Value::String(text) = value
-        && !allows(schema, "string")
-        && let Ok(meant) = serde_json::from_str::<Value>(text.trim())
-            .or_else(|_| serde_json::from_str(&python_word(text)))
-        && allows(schema, type_name(&meant))
-        && is_exact(&meant, text)
-    {
-        *value = meant;
-    }
-    let part = |key: &str| alternatives(schema).find_map(|schema| schema.get(key));
-    match value {
-        Value::Object(fields) => fields.retain(|name, field| {
-            let Some(schema) = part("properties").and_then(|properties| properties.get(name))
-            else {
-                return true;
-            };
-            coerce(field, schema);
-            let is_required = part("required")
-                .and_then(Value::as_array)
-                .is_some_and(|names| names.iter().any(|n| n == name));
-            !field.is_null() || is_required || allows(schema, "null")
-        }),
-        Value::Array(items) => {
-            if let Some(schema) = part("items") {
-                items.iter_mut().for_each(|item| coerce(item, schema));
-            }
-        }
-        // JSON Schema counts 3.0 as an integer, and most readers of the arguments do not.
-        Value::Number(number) if number.is_f64() && !allows(schema, "number") => {
-            if let Some(whole) =
-                number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 9e15)
-            {
-                *value = (whole as i64).into();
-            }
-        }
-        _ => {}
-    }
-}
-
-fn python_word(text: &str) -> String {
-    match text.trim() {
-        word @ ("True" | "False") => word.to_lowercase(),
-        "None" => "null".to_owned(),
-        _ => String::new(),
-    }
-}
-
-/// A run of digits too long for an integer would come out rounded.
-fn is_exact(meant: &Value, text: &str) -> bool {
-    !meant.is_f64() || text.contains(['.', 'e', 'E'])
-}
-
-fn type_name(value: &Value) -> &'static str {
-    match value {
-        Value::Null => "null",
-        Value::Bool(_) => "boolean",
-        Value::Number(number) if number.as_f64().is_some_and(|float| float.fract() == 0.0) => {
-            "integer"
-        }
-        Value::Number(_) => "number",
-        Value::String(_) => "string",
-        Value::Array(_) => "array",
-        Value::Object(_) => "object",
-    }
-}
-
-/// The schemas of which a value must fit one.
-fn alternatives(schema: &Value) -> impl Iterator<Item = &Value> {
-    let listed = ["anyOf", "oneOf"].iter().find_map(|key| schema.get(key)?.as_array());
-    listed
-        .into_iter()
-        .flatten()
-        .chain(Some(schema).filter(|_| listed.is_none() || schema.get("type").is_some()))
-}
-
-fn allows(schema: &Value, name: &str) -> bool {
-    let fits = |allowed: &Value| allowed == name || (allowed == "number" && name == "integer");
-    alternatives(schema).any(|schema| match schema.get("type") {
-        Some(Value::Array(allowed)) => allowed.iter().any(fits),
-        Some(allowed) => fits(allowed),
-        None => true,
-    })
 }

@@ -1,4 +1,4 @@
-//! Reasoning and calls that a server left in the text, in the markup of the model's own template.
+//! Calls that a server left in the text, in the markup of the model's own template.
 
 use std::sync::Arc;
 
@@ -6,31 +6,16 @@ use host_core::{DraftCall, ToolSpec};
 use serde_json::{Map, Value};
 
 use super::arguments;
-
-pub(super) const THINK_OPEN: &str = "<think>";
-pub(super) const THINK_CLOSE: &str = "</think>";
+use super::prose::find_unquoted;
 
 const TAGGED: &str = "<tool_call>";
 const QWEN: &str = "<function=";
 const DEEPSEEK: &str = "<｜DSML｜";
+const DEEPSEEK_V3: &str = "<｜tool▁calls▁begin｜>";
 const MISTRAL: &str = "[TOOL_CALLS]";
 
 /// The ways in which a call begins.
-pub(super) const CALL_OPENERS: [&str; 4] = [TAGGED, QWEN, DEEPSEEK, MISTRAL];
-
-/// The reasoning, and the text after it.
-pub(super) fn split_reasoning(text: &str) -> (&str, &str) {
-    if let Some(inside) = text.trim_start().strip_prefix(THINK_OPEN) {
-        return inside.split_once(THINK_CLOSE).unwrap_or((inside, ""));
-    }
-    // Where the template opened the block in the prompt, only its end is here.
-    match find_unquoted(text, &[THINK_OPEN, THINK_CLOSE]) {
-        Some(start) if text[start..].starts_with(THINK_CLOSE) => {
-            (&text[..start], &text[start + THINK_CLOSE.len()..])
-        }
-        Some(_) | None => ("", text),
-    }
-}
+pub(super) const CALL_OPENERS: [&str; 5] = [TAGGED, QWEN, DEEPSEEK, DEEPSEEK_V3, MISTRAL];
 
 /// The text without its calls, and the calls. Markup that is not whole is an error.
 pub(super) fn take_calls(
@@ -42,6 +27,14 @@ pub(super) fn take_calls(
     let is_offered = |call: &DraftCall| tools.iter().any(|spec| spec.name.as_str() == call.name);
     if let Some(calls) = json_calls(whole).filter(|calls| calls.iter().all(is_offered)) {
         return Ok((String::new(), calls));
+    }
+    let named = whole
+        .strip_prefix('{')
+        .and_then(|rest| rest.trim_start().strip_prefix("\"name\"")?.split('"').nth(1));
+    if named.is_some_and(|name| tools.iter().any(|spec| spec.name.as_str() == name))
+        && leading_json(whole).is_none()
+    {
+        return Err("the reply holds a tool call that is not whole JSON".to_owned());
     }
     // A fence around the whole reply quotes nothing, since no sentence introduces it.
     let is_bare_call =
@@ -74,35 +67,19 @@ pub(super) fn take_calls(
 fn is_prose(markup: &str) -> bool {
     let after = markup.strip_prefix(TAGGED).or_else(|| markup.strip_prefix(MISTRAL));
     after.is_some_and(|after| {
-        after.starts_with([' ', ',', '.']) && !after.trim_start().starts_with(['{', '[', '<'])
+        after.starts_with([' ', ',', '.'])
+            && !after.trim_start().starts_with(['{', '[', '<'])
+            && !after.contains("<arg_key>")
     })
-}
-
-/// Where the first of `needles` stands outside code fences, inline code and block quotes.
-fn find_unquoted(text: &str, needles: &[&str]) -> Option<usize> {
-    let (mut line_start, mut in_fence) = (0, false);
-    for line in text.split_inclusive('\n') {
-        let trimmed = line.trim_start();
-        if trimmed.starts_with("```") || trimmed.starts_with("~~~") {
-            in_fence ^= trimmed.matches("```").count() != 2;
-        } else if !in_fence && !trimmed.starts_with('>') {
-            let mut in_code = false;
-            for (offset, mark) in line.match_indices(['`', '<', '[']) {
-                in_code ^= mark == "`";
-                if !in_code && needles.iter().any(|needle| line[offset..].starts_with(needle)) {
-                    return Some(line_start + offset);
-                }
-            }
-        }
-        line_start += line.len();
-    }
-    None
 }
 
 /// The calls of the block that `markup` begins with, and the text after it.
 fn read_block(markup: &str) -> Option<(Vec<DraftCall>, &str)> {
     if let Some(inside) = markup.strip_prefix(MISTRAL) {
         return mistral_calls(inside.trim_start());
+    }
+    if let Some(inside) = markup.strip_prefix(DEEPSEEK_V3) {
+        return deepseek_v3_calls(inside);
     }
     if markup.starts_with(DEEPSEEK) {
         return deepseek_calls(markup);
@@ -142,6 +119,17 @@ fn json_calls(text: &str) -> Option<Vec<DraftCall>> {
     if text.starts_with('[') {
         let list: Vec<Value> = serde_json::from_str(text).ok()?;
         return list.iter().map(call).collect::<Option<Vec<_>>>().filter(|calls| !calls.is_empty());
+    }
+    // Llama puts a semicolon between its calls.
+    if let Some((first, rest)) = leading_json(text)
+        .and_then(|(first, rest)| Some((first, rest.trim_start().strip_prefix(';')?)))
+    {
+        let (mut calls, mut rest) = (json_calls(first)?, rest.trim_start());
+        while let Some((next, after)) = leading_json(rest) {
+            calls.extend(json_calls(next)?);
+            rest = after.trim_start_matches([';', ' ', '\n']);
+        }
+        return rest.is_empty().then_some(calls);
     }
     Some(vec![call(&arguments::parse(text).ok()?)?])
 }
@@ -208,6 +196,23 @@ fn deepseek_calls(markup: &str) -> Option<(Vec<DraftCall>, &str)> {
         rest = rest.trim_start().strip_prefix(&wrapper.replace('<', "</"))?;
     }
     (!calls.is_empty()).then_some((calls, rest))
+}
+
+/// Each is `NAME`, a separator and JSON, or `function`, a separator, `NAME` and fenced JSON.
+fn deepseek_v3_calls(inside: &str) -> Option<(Vec<DraftCall>, &str)> {
+    let (calls, after) = inside.split_once("<｜tool▁calls▁end｜>")?;
+    let call = |call: &str| {
+        let parts =
+            call.trim().strip_suffix("<｜tool▁call▁end｜>")?.split_once("<｜tool▁sep｜>")?;
+        let (name, arguments) =
+            if parts.0 == "function" { parts.1.split_once('\n')? } else { parts };
+        Some(DraftCall {
+            name: name.trim().to_owned(),
+            arguments: arguments.to_owned(),
+            ..DraftCall::default()
+        })
+    };
+    Some((calls.split("<｜tool▁call▁begin｜>").skip(1).map(call).collect::<Option<_>>()?, after))
 }
 
 /// A JSON list of calls, or `NAME[ARGS]{…}`.

@@ -4,7 +4,9 @@
 //! and the model is asked again.
 
 mod arguments;
+mod fit;
 mod markup;
+mod prose;
 mod visible;
 
 use std::collections::HashSet;
@@ -16,6 +18,7 @@ use host_core::{
 };
 use serde_json::Value;
 
+use self::fit::Shape;
 pub(crate) use self::visible::Visible;
 use crate::built_in::BuiltIn;
 
@@ -40,15 +43,15 @@ pub(crate) struct Translator<'a> {
 }
 
 /// A reply's text without its reasoning.
-pub(crate) fn spoken(draft: &Draft) -> &str {
-    markup::split_reasoning(&draft.text).1.trim()
+pub(crate) fn spoken(draft: &Draft) -> String {
+    prose::split_reasoning(&draft.text).1.trim().to_owned()
 }
 
 impl Translator<'_> {
     /// `step` is where the reply belongs.
     pub(crate) fn translate(&self, draft: Draft, step: &EventPath) -> Result<Reply, Rejection> {
-        let (thought, spoken) = markup::split_reasoning(&draft.text);
-        let reasoning = draft.reasoning + thought;
+        let (thought, spoken) = prose::split_reasoning(&draft.text);
+        let reasoning = draft.reasoning + &thought;
         let mut reply = Reply {
             text: spoken.trim().to_owned(),
             reasoning,
@@ -82,7 +85,7 @@ impl Translator<'_> {
 
     fn expand(&self, arguments: &mut Value, spec: &ToolSpec) -> Result<(), String> {
         match self.history.filter(|_| !BuiltIn::is_named(spec.name.as_str())) {
-            Some(history) => arguments::expand(arguments, spec.input_schema.value(), history),
+            Some(history) => fit::expand(arguments, Shape::of(&spec.input_schema), history),
             None => Ok(()),
         }
     }
@@ -129,9 +132,9 @@ impl Translator<'_> {
         let Some(schema) = self.output_schema else {
             return Ok(());
         };
-        let mut answer = arguments::parse_answer(text, schema.value())
-            .ok_or("the answer must be nothing but JSON")?;
-        arguments::coerce(&mut answer, schema.value());
+        let mut answer = fit::parse_answer(text, Shape::of(schema))
+            .ok_or("the answer must be nothing but JSON, with no key twice and no whole number beyond 64 bits")?;
+        fit::repair(&mut answer, schema);
         schema
             .check(&answer)
             .map_err(|problem| format!("the answer does not fit its schema: {problem}"))?;
@@ -152,7 +155,7 @@ impl Translator<'_> {
         let arguments = arguments.as_mut().map_err(|problem| {
             format!("the arguments of `{name}` {problem}: {}", text::clip(written, 300))
         })?;
-        arguments::coerce(arguments, spec.input_schema.value());
+        fit::repair(arguments, &spec.input_schema);
         let mut whole = arguments.clone();
         let checked = self.expand(&mut whole, spec).and_then(|()| spec.input_schema.check(&whole));
         checked.map_err(|problem| format!("the arguments of `{name}` are wrong: {problem}"))

@@ -1,6 +1,7 @@
 //! The part of a reply that can be shown while it is still arriving.
 
-use super::markup::{CALL_OPENERS, THINK_CLOSE, THINK_OPEN};
+use super::markup::CALL_OPENERS;
+use super::prose::{THINK_CLOSE, THINK_OPEN};
 
 /// Passes text on, except for reasoning and for whatever may turn out to be a call. What it holds
 /// back and proves to be text reaches the watcher with the finished reply.
@@ -49,7 +50,7 @@ impl Visible {
             }
             Phase::Speaking => {
                 let (start, is_whole) =
-                    first_of(&self.held, &[&CALL_OPENERS[..], &[THINK_CLOSE]].concat());
+                    first_of(&self.held, &[&CALL_OPENERS[..], &[THINK_OPEN, THINK_CLOSE]].concat());
                 if start > 0 {
                     show(self.held.drain(..start).as_str());
                 }

@@ -46,9 +46,7 @@ pub(super) async fn call(harness: &Harness, global: &Global, call: Call) -> Resu
     let report =
         harness.call(&call.tool, &arguments, call.mount.workspace(harness)?, watch).await?;
     match &report.outcome {
-        outcome if global.json => {
-            terminal::print_json(&views::Called::new(outcome, report.session.as_ref()))
-        }
+        _ if global.json => terminal::print_json(&report),
         Outcome::Value(value) => match value.parse() {
             Ok(Value::String(text)) => terminal::print(text),
             Ok(value) => terminal::print(format_args!("{value:#}")),

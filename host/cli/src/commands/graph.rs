@@ -32,8 +32,8 @@ pub(super) async fn dispatch(
                 Some(session) => harness.events(&session).await?,
                 None => Vec::new(),
             };
-            let chart = host_graph::mermaid(&Definition::read(&file)?, &events);
-            Ok(global.report(&chart, &chart))
+            let chart = host_graph::Chart::of(&Definition::read(&file)?, &events);
+            Ok(global.report(&chart, chart.mermaid()))
         }
         Graph::Test { .. } => test(global, Definition::read(&file)?).await,
     }

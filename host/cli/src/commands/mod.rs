@@ -8,6 +8,7 @@ mod graph;
 mod index;
 mod init;
 mod memory;
+mod operating;
 mod plugin;
 mod records;
 mod run;
@@ -69,7 +70,7 @@ pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result
         Command::Cancel { id } => {
             let cancel = async |harness: &Harness| {
                 Ok(global.report(
-                    &harness.cancel(&id).await?,
+                    &harness.cancel(&id, host_harness::Watch::default()).await?,
                     format_args!("Session {id} is cancelled."),
                 ))
             };
@@ -81,11 +82,42 @@ pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result
         Command::Memory(arguments) => {
             global.with(async |harness| memory::memory(harness, global, arguments).await).await
         }
-        Command::Sessions { limit } => {
-            global.with(async |harness| records::sessions(harness, global, limit).await).await
+        Command::Sessions { limit, user, status, incidents: None, .. } => {
+            global
+                .with(async |harness| records::sessions(harness, global, user, status, limit).await)
+                .await
         }
-        Command::Trace { id } => {
-            global.with(async |harness| records::trace(harness, global, &id).await).await
+        Command::Sessions { limit, user, incidents: incident, text, .. } => {
+            let query = host_ops::audit::Query {
+                user,
+                incident,
+                text,
+                limit: limit as usize,
+                ..Default::default()
+            };
+            global.with(async |harness| records::audit(harness, global, &query).await).await
+        }
+        Command::Audit(audit) => {
+            global.with(async |harness| records::audit(harness, global, &audit.into()).await).await
+        }
+        Command::Trace { id, request } => {
+            global
+                .with(async |harness| {
+                    records::trace(harness, global, &id, request.as_deref()).await
+                })
+                .await
+        }
+        Command::Serve { listen } => {
+            global.with(async |harness| operating::serve(harness, listen).await).await
+        }
+        Command::Token(command) => {
+            global.with(async |harness| operating::token(harness, global, command).await).await
+        }
+        Command::Brake(command) => {
+            global.with(async |harness| operating::brake(harness, global, command).await).await
+        }
+        Command::Backup { file } => {
+            global.with(async |harness| operating::backup(harness, global, &file).await).await
         }
     }
 }

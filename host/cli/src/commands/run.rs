@@ -23,6 +23,7 @@ pub(super) async fn run(
         agent: arguments.agent,
         graph: arguments.graph,
         workspace,
+        earlier: Vec::new(),
     };
     let agent = harness.prepare(&run).await?;
     views::faults("warning", &agent.warnings);

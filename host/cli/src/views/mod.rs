@@ -5,9 +5,8 @@ pub(crate) mod records;
 pub(crate) mod setup;
 pub(crate) mod stats;
 
-use host_core::{Faults, Json, Outcome, SessionId, ToolError, text};
+use host_core::{Faults, Outcome, text};
 use host_harness::Error;
-use serde::Serialize;
 
 use crate::terminal::{self, one_line};
 
@@ -20,34 +19,6 @@ pub(crate) fn error(error: &Error) {
 
 pub(crate) fn faults(label: &str, faults: &Faults) {
     faults.0.iter().for_each(|fault| terminal::say(format_args!("{label}: {fault}")));
-}
-
-/// `host call --json`.
-#[derive(Serialize)]
-pub(crate) struct Called<'a> {
-    #[serde(flatten)]
-    outcome: CallOutcome<'a>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    session: Option<&'a SessionId>,
-}
-
-#[derive(Serialize)]
-#[serde(tag = "status", rename_all = "snake_case")]
-enum CallOutcome<'a> {
-    Ok { value: &'a Json },
-    NoMatch { message: &'a str },
-    Error { error: &'a ToolError },
-}
-
-impl<'a> Called<'a> {
-    pub(crate) fn new(outcome: &'a Outcome, session: Option<&'a SessionId>) -> Self {
-        let outcome = match outcome {
-            Outcome::Value(value) => CallOutcome::Ok { value },
-            Outcome::NoMatch(message) => CallOutcome::NoMatch { message },
-            Outcome::Error(error) => CallOutcome::Error { error },
-        };
-        Self { outcome, session }
-    }
 }
 
 /// The start of a text, on one line.

@@ -28,6 +28,42 @@ pub(crate) fn sessions(sessions: &[SessionSummary]) -> String {
     table(std::iter::once(header).chain(rows)).join("\n")
 }
 
+pub(crate) fn audit(records: &[host_ops::audit::Record]) -> String {
+    let header = ["TIME", "USER", "SESSION", "PATH", "WHAT", "TOOL", "DETAIL"].map(str::to_owned);
+    let rows = records.iter().map(|record| {
+        let (session, tool) = (text::list(&record.session), text::list(&record.tool));
+        [
+            local_time(record.time),
+            record.user.to_string(),
+            session,
+            record.path.to_string(),
+            record.what.to_owned(),
+            tool,
+            glimpse(&record.detail.to_string(), 300),
+        ]
+    });
+    table(std::iter::once(header).chain(rows)).join("\n")
+}
+
+pub(crate) fn tokens_of_serve(tokens: &[host_service::Token]) -> String {
+    let header = ["NAME", "ROLE", "CREATED", "GROUPS"].map(str::to_owned);
+    let rows = tokens.iter().map(|token| {
+        let role = format!("{}{}", token.role, if token.proxy { ", proxy" } else { "" });
+        [token.name.to_string(), role, local_time(token.created), text::list(&token.groups)]
+    });
+    table(std::iter::once(header).chain(rows)).join("\n")
+}
+
+pub(crate) fn brake(brake: &host_harness::Brake) -> String {
+    format!(
+        "The brake is on {}, set by {} at {}: {}",
+        brake.on,
+        brake.by,
+        local_time(brake.since),
+        one_line(&brake.message)
+    )
+}
+
 pub(crate) fn facts(facts: &[Fact]) -> String {
     let header = ["KEY", "WRITTEN", "VALUE"].map(str::to_owned);
     let rows = facts
@@ -96,6 +132,9 @@ fn describe(event: &EventKind) -> (&'static str, String) {
         }
         EventKind::Mounted(workspace) => ("mounted", mounted(workspace)),
         EventKind::Input { text } => ("input", glimpse(text, 200)),
+        EventKind::Imported(speeches) => ("imported", text::count(speeches.len(), "message")),
+        EventKind::Queued { .. } => ("queued", String::new()),
+        EventKind::Framed { instructions, .. } => ("told", glimpse(&instructions.plain(), 200)),
         EventKind::Resumed => ("resumed", String::new()),
         EventKind::Configured(setup) => ("model", setup.model.clone()),
         EventKind::Replied { reply, usage, model, shares } => {

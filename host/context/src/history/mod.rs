@@ -18,8 +18,7 @@ use crate::{Handle, View};
 const WORTH_A_LINE: usize = 300;
 const WORTH_A_PREVIEW: usize = 2500;
 
-/// About what an API adds to each message and each call.
-const WRAPPING: usize = 60;
+const WRAPPING: usize = Message::WRAPPING;
 
 #[derive(Default)]
 pub struct History {
@@ -159,7 +158,7 @@ impl History {
     pub fn lookup(&self, wanted: Handle, pointer: &str) -> Result<Value, String> {
         let held = |entry: &Entry| match &entry.content {
             Content::Input { handle, text } if *handle == wanted => {
-                Some(Value::from(text.as_str()))
+                Some(Value::from(entry.flagged(text.clone())))
             }
             Content::Value { handle, value, .. } if *handle == wanted => {
                 Some(value.parse().unwrap_or_else(|_| value.as_str().into()))
@@ -278,20 +277,11 @@ impl History {
 impl Sent {
     /// Gives the message's size. Some chat templates refuse two user messages in a row, so those become one.
     fn push(&mut self, message: Message) -> usize {
-        let size = match &message {
-            Message::User(text) | Message::ToolResult { content: text, .. } => text.len(),
-            Message::Assistant(reply) => {
-                let calls = reply.calls.iter().map(|call| {
-                    WRAPPING + call.tool.as_str().len() + call.arguments.as_str().len()
-                });
-                let reasoning = if reply.echo.is_some() { reply.reasoning.len() } else { 0 };
-                reply.text.len() + reasoning + calls.sum::<usize>()
-            }
-        };
+        let size = message.size();
         match (self.messages.last_mut(), message) {
             (Some(Message::User(earlier)), Message::User(text)) => earlier.extend(["\n\n", &text]),
             (_, message) => self.messages.push(message),
         }
-        size + WRAPPING
+        size
     }
 }

@@ -15,72 +15,89 @@ const STRUCK: &str = "[outdated]";
 #[derive(Clone)]
 pub(super) struct Outdated {
     key: String,
-    value: Regex,
+    /// Set in the turn that stated the fact. Elsewhere the same words may mean something else, and only get a warning.
+    struck: Option<Regex>,
 }
 
 impl History {
-    /// `key` no longer has the value `old`. `new` is its note's value, if it is a note that has one.
-    pub fn outdate(&mut self, key: &str, old: &str, new: Option<&str>) {
-        let edge = |character: Option<char>| {
-            if character.is_some_and(|c| c.is_ascii_alphanumeric()) { r"(?-u:\b)" } else { "" }
-        };
-        let pattern = format!(
-            "(?i){}{}{}",
-            edge(old.chars().next()),
-            regex::escape(old),
-            edge(old.chars().next_back())
-        );
-        let Ok(value) = Regex::new(&pattern) else { return };
-        let (outdated, is_distinctive) =
-            (Outdated { key: key.to_owned(), value }, old.len() >= DISTINCTIVE);
-        let (earlier, current) = self.entries.split_at_mut(self.input);
-        for entry in current {
-            entry.strike_calls(key, old);
-        }
-        for turn in earlier.chunk_by_mut(|_, next| !matches!(next.content, Content::Input { .. })) {
+    /// The fact under `key` is no longer `old`.
+    pub fn outdate_fact(&mut self, key: &str, old: &str, new: Option<&str>) {
+        let Some(value) = whole_words(old) else { return };
+        let is_distinctive = old.len() >= DISTINCTIVE;
+        let is_contradicted = new.is_none_or(|new| !value.is_match(new));
+        let is_input = |entry: &Entry| matches!(entry.content, Content::Input { .. });
+        let mut turns = self.entries.chunk_by_mut(|_, next| !is_input(next)).peekable();
+        while let Some(turn) = turns.next() {
             let stated_it =
                 turn.iter_mut().fold(false, |found, entry| entry.strike_calls(key, old) | found);
-            for entry in turn {
-                let is_source = stated_it && matches!(entry.content, Content::Input { .. });
-                if is_source
-                    || ((stated_it || is_distinctive) && outdated.value.is_match(entry.text()))
+            // The latest message is the one that brings the news.
+            let is_latest = turns.peek().is_none();
+            for entry in turn.iter_mut().filter(|entry| !(is_latest && is_input(entry))) {
+                if (stated_it && is_input(entry))
+                    || ((stated_it || is_distinctive) && value.is_match(entry.text()))
                 {
-                    entry.outdated.push(outdated.clone());
+                    entry.outdated.push(Outdated {
+                        key: key.to_owned(),
+                        struck: (stated_it && is_contradicted).then(|| value.clone()),
+                    });
                 }
             }
         }
-        if let Some(summary) = &mut self.summary {
-            if is_distinctive {
-                summary.text = outdated.strike(&summary.text);
-            }
-            if summary.notes.get(key).is_some_and(|note| note == old) {
-                summary.notes.remove(key);
-                summary.notes.extend(new.map(|new| (key.to_owned(), new.to_owned())));
-            }
+        if let Some(summary) = self.summary.as_mut().filter(|summary| value.is_match(&summary.text))
+        {
+            summary.text.insert_str(0, &warning(key));
+        }
+        self.sent = Sent::default();
+    }
+
+    /// A note is the model's own, so nobody else's words are touched.
+    pub fn outdate_note(&mut self, key: &str, old: &str, new: Option<&str>) {
+        for entry in &mut self.entries {
+            entry.strike_calls(key, old);
+        }
+        if let Some(notes) = self.summary.as_mut().map(|summary| &mut summary.notes) {
+            notes.remove(key);
+            notes.extend(new.map(|new| (key.to_owned(), new.to_owned())));
         }
         self.sent = Sent::default();
     }
 }
 
-impl Outdated {
-    fn strike(&self, text: &str) -> String {
-        self.value.replace_all(text, NoExpand(STRUCK)).into_owned()
-    }
+fn whole_words(text: &str) -> Option<Regex> {
+    let edge = |character: Option<char>| {
+        if character.is_some_and(|c| c.is_ascii_alphanumeric()) { r"(?-u:\b)" } else { "" }
+    };
+    Regex::new(&format!(
+        "(?i){}{}{}",
+        edge(text.chars().next()),
+        regex::escape(text),
+        edge(text.chars().next_back())
+    ))
+    .ok()
+}
+
+fn warning(keys: &str) -> String {
+    format!("[Changed since, see Memory: {keys}] ")
 }
 
 impl Entry {
     /// What somebody said, without the values that no longer hold.
     pub(super) fn corrected(&self, text: String) -> String {
-        self.flagged(self.outdated.iter().fold(text, |text, outdated| outdated.strike(&text)))
+        let struck = self.outdated.iter().flat_map(|outdated| &outdated.struck);
+        self.flagged(
+            struck
+                .fold(text, |text, value| value.replace_all(&text, NoExpand(STRUCK)).into_owned()),
+        )
     }
 
-    /// A tool's words are left as they were, under a warning.
+    /// The words as they were, under a warning.
     pub(super) fn flagged(&self, text: String) -> String {
-        if self.outdated.is_empty() {
-            return text;
+        match self.outdated.is_empty() {
+            true => text,
+            false => {
+                warning(&text::list(self.outdated.iter().map(|outdated| &outdated.key))) + &text
+            }
         }
-        let keys = text::list(self.outdated.iter().map(|outdated| &outdated.key));
-        format!("[No longer true of: {keys}] {text}")
     }
 
     fn text(&self) -> &str {

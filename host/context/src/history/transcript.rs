@@ -32,7 +32,7 @@ impl History {
             Content::Value { handle, value, .. } => {
                 format!("{handle}:\n{}\n", entry.flagged(crate::View::of(value).into_text()))
             }
-            Content::Input { text, .. } => written(&Message::User(entry.corrected(text.clone()))),
+            Content::Input { text, .. } => written(&Message::User(entry.flagged(text.clone()))),
             _ => written(&self.message(entry)),
         });
         entries.collect()

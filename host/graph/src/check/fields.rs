@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use host_core::{Faults, text};
 
-use crate::definition::{Definition, ERROR, INPUT, ITEM, Node, RESULT, Target};
+use crate::definition::{Definition, ERROR, INPUT, ITEM, Job, Node, RESULT, Target};
 
 /// Branches within branches, to this depth.
 const DEEPEST: usize = 8;
@@ -128,7 +128,25 @@ impl<'a> Walk<'a> {
         }
         self.joins.push((&node.name, join));
         let (mut writers, mut joined) = (BTreeMap::new(), Some(written.clone()));
+        let mut workers = BTreeMap::new();
         for start in starts {
+            let working = graph
+                .reach(start, join)
+                .into_iter()
+                .filter(|name| !matches!(graph.nodes[*name].job, Job::Expression));
+            if let Some((shared, other)) =
+                working.filter_map(|name| Some((name, workers.insert(name, start)?))).last()
+            {
+                let message = format!(
+                    "the branches `{other}` and `{start}` both come to `{shared}`, which would run twice"
+                );
+                self.faults.push(graph.fault(
+                    node,
+                    "next",
+                    &message,
+                    format!("to run it once, after both, set `join = \"{shared}\"`"),
+                ));
+            }
             let mut slice = written.clone();
             for field in graph.written_by(start, join) {
                 match (graph.rules.get(field), writers.insert(field, start)) {

@@ -16,7 +16,15 @@ pub(crate) fn flow(graph: &Definition) -> Faults {
     let unreached = unreached.map(|node| {
         graph.fault(node, "", "nothing leads to it", "add an edge to it, or remove it")
     });
-    Faults(unreached.collect()).and(cycles::check(graph)).and(fields::check(graph))
+    let unwritten = graph
+        .rules
+        .keys()
+        .filter(|field| !graph.nodes().flat_map(Node::writes).any(|written| written == *field));
+    let unwritten = unwritten.map(|field| {
+        Fault::new(format!("no node writes `{field}`"), "correct or remove its rule")
+            .at(graph.source.place(&["merge", field]))
+    });
+    Faults(unreached.chain(unwritten).collect()).and(cycles::check(graph)).and(fields::check(graph))
 }
 
 impl Definition {

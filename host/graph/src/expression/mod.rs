@@ -77,7 +77,12 @@ impl Expression {
         context.set_variable_resolver(fields);
         let value = context
             .resolve(&self.0.tree)
-            .map_err(|error| error.to_string())
+            .map_err(|error| match error {
+                cel::ExecutionError::UnsupportedBinaryOperator(..) => {
+                    format!("{error}; CEL mixes no types, so use double(), int() or string()")
+                }
+                error => error.to_string(),
+            })
             .and_then(|value| values::to_json(&value));
         value.map_err(|why| format!("`{}`: {}", text::clip(self.text(), 80), text::clip(&why, 300)))
     }

@@ -32,7 +32,7 @@ impl Graph {
             Stop::Halted(worked) => Some(worked),
             Stop::Ended(_) => None,
         });
-        Ok(match foremost(halted.collect()) {
+        Ok(match foremost(halted.collect(), here) {
             Some(worked) => Err(worked),
             None => self
                 .merge(line, &branches)

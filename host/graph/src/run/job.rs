@@ -3,7 +3,7 @@
 use cel::context::VariableResolver;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use host_core::{Context, ErrorKind, Json, Outcome, StoreError, Worked};
+use host_core::{Context, ErrorKind, Json, Outcome, Question, StoreError, Wait, Worked};
 use serde_json::Value;
 use tokio::time::Instant;
 
@@ -68,7 +68,7 @@ impl Graph {
                 State::from_iter([(ITEM.to_owned(), item)]),
                 context.at(context.path.branch(index)),
             );
-            let worked = match context.cancel.is_cancelled() {
+            let worked = match context.is_interrupted() {
                 true => Ok(Worked::Cancelled),
                 false if Instant::now() >= context.deadline => {
                     Ok(Worked::error(ErrorKind::Timeout, "the limit on time is reached"))
@@ -109,16 +109,24 @@ impl Graph {
             Json::from_serialize(&results)
                 .map_or_else(|why| Worked::error(ErrorKind::Failed, why.to_string()), Worked::value)
         };
-        Ok(foremost(stopped.collect::<Result<_, _>>()?).unwrap_or_else(all))
+        Ok(foremost(stopped.collect::<Result<_, _>>()?, context).unwrap_or_else(all))
     }
 }
 
-/// Of several that stopped side by side, the one that counts. Work that can still go on comes first,
-/// so that the outcome does not depend on which was quickest, and no question is left open.
-pub(super) fn foremost(stopped: Vec<Worked>) -> Option<Worked> {
+/// Of several that stopped side by side, the one that counts, whichever was quickest. Nobody is asked
+/// to approve more of what has failed, but a call whose outcome is unknown is always settled first.
+pub(super) fn foremost(stopped: Vec<Worked>, context: &Context) -> Option<Worked> {
+    let is_unknown = |wait: &Wait| {
+        matches!(wait.question, Question::UnknownOutcome { .. })
+            && wait.path.depth_in(&context.path).is_some()
+    };
+    let is_in_doubt = context.recorder.state().waits.iter().any(is_unknown);
     stopped.into_iter().min_by_key(|worked| match worked {
-        Worked::Waiting => 0,
-        Worked::Cancelled => 1,
-        Worked::Finished(_) | Worked::Partial { .. } => 2,
+        Worked::Waiting if is_in_doubt => 0,
+        Worked::Cancelled | Worked::Blocked(_) => 1,
+        Worked::Finished(Outcome::Error(_)) => 2,
+        Worked::Waiting => 3,
+        Worked::Partial { .. } => 4,
+        Worked::Finished(_) => 5,
     })
 }

@@ -93,7 +93,7 @@ impl Graph {
                     Next::Node(name) if Some(name.as_str()) == join => {
                         return Ok(Stop::Ended(Json::null()));
                     }
-                    _ if context.cancel.is_cancelled() => Err(Worked::Cancelled),
+                    _ if context.is_interrupted() => Err(Worked::Cancelled),
                     _ if Instant::now() >= context.deadline => {
                         Err(line.partial("the limit on time is reached".to_owned()))
                     }
@@ -147,12 +147,9 @@ impl Worker for Graph {
             Some(true) => {}
             Some(false) => {
                 let file = graph.source.path().display();
-                return Ok(Worked::error(
-                    ErrorKind::Failed,
-                    format!(
-                        "{file} has changed since this run began; put it back as it was, or begin a new run"
-                    ),
-                ));
+                return Ok(Worked::Blocked(format!(
+                    "{file} has changed since this run began; put it back as it was, or begin a new run"
+                )));
             }
         }
         let state = graph.initial.clone().into_iter().chain([(INPUT.to_owned(), input)]).collect();
@@ -188,6 +185,7 @@ impl Line {
             }
             _ => return,
         };
+        // `visit` has refused whatever would not be read back.
         let writes: Map<_, _> = writes.parse().unwrap_or_default();
         self.written.extend(writes.keys().cloned());
         self.state.write(writes);

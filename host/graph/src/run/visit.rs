@@ -11,6 +11,9 @@ use crate::definition::{ERROR, Node, RESULT, Target};
 use crate::file::Trouble;
 use crate::state::{Over, State};
 
+/// JSON that is nested much deeper is not read back.
+const DEEPEST_VALUE: usize = 100;
+
 impl Graph {
     /// The transition out of the node, or why the graph stops in it.
     pub(super) async fn visit(
@@ -30,7 +33,7 @@ impl Graph {
         let succeed =
             |result| succeed(node, &line.state, result).map_err(|why| (Trouble::Failed, why));
         let left = match &worked {
-            Worked::Waiting | Worked::Cancelled => return Ok(Err(worked)),
+            Worked::Waiting | Worked::Cancelled | Worked::Blocked(_) => return Ok(Err(worked)),
             Worked::Finished(Outcome::Value(value)) => {
                 value.parse().map_err(|why| (Trouble::Failed, why.to_string())).and_then(succeed)
             }
@@ -89,6 +92,9 @@ fn succeed(
     for (field, value) in &node.set {
         writes.insert(field.clone(), value.evaluate(&Over(&local, state))?);
     }
+    if let Some((field, _)) = writes.iter().find(|(_, value)| !is_within(DEEPEST_VALUE, value)) {
+        return Err(format!("the value of `{field}` is nested over {DEEPEST_VALUE} deep"));
+    }
     if !node.edges.is_empty() || matches!(node.next, Target::Answer(_)) {
         local.write(writes.clone());
     }
@@ -115,4 +121,13 @@ fn next(target: &Target, fields: &dyn VariableResolver, result: &Value) -> Resul
         Target::End => Next::End(Json::from(result)),
         Target::Answer(answer) => Next::Answer(answer.fill(fields)?.into()),
     })
+}
+
+fn is_within(depth: usize, value: &Value) -> bool {
+    let mut parts = value
+        .as_array()
+        .into_iter()
+        .flatten()
+        .chain(value.as_object().into_iter().flat_map(Map::values));
+    parts.all(|part| depth > 0 && is_within(depth - 1, part))
 }

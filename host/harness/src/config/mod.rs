@@ -1,6 +1,7 @@
 //! `host.toml`: finding it, reading it, and the paths that follow from it.
 
 mod known;
+pub(crate) mod serving;
 mod settings;
 mod transaction;
 
@@ -131,6 +132,11 @@ impl Config {
         self.exists.then(|| self.source.path())
     }
 
+    /// Tells this config's served sessions from those of others in the same store.
+    pub fn queue(&self) -> String {
+        self.source.path().display().to_string()
+    }
+
     pub fn digest(&self) -> Digest {
         Digest::of(self.source.text())
     }
@@ -179,6 +185,9 @@ impl Config {
                 SecretSource::Variable(name) => protected.hide_variable(name),
                 SecretSource::File(path) => protected.hide_secret_file(&self.source.resolve(path)),
             }
+        }
+        if let Some(tls) = &self.settings.serve.tls {
+            protected.hide_secret_file(&self.source.resolve(&tls.key));
         }
         for file in self.settings.ca_files() {
             protected.forbid_writing("a CA file", &self.source.resolve(file));

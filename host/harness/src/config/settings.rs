@@ -13,6 +13,7 @@ use host_sandbox::capability::secrets::SecretSource;
 use host_sandbox::{Grants, LimitSettings};
 use serde::Deserialize;
 
+use super::serving::{ApprovalSettings, Audience, BrakeSettings, BudgetSettings, ServeSettings};
 use crate::{GraphSettings, IndexSettings, Selection, ToolSettings};
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -30,6 +31,10 @@ pub struct Settings {
     pub grants: Arc<BTreeMap<PluginName, Grants>>,
     pub tools: Arc<BTreeMap<ToolName, ToolSettings>>,
     pub memory: MemorySettings,
+    pub serve: ServeSettings,
+    pub approvals: ApprovalSettings,
+    pub budgets: BudgetSettings,
+    pub brake: BrakeSettings,
     pub network: Network,
     pub signers: BTreeMap<String, Signer>,
     /// Whether only signed plugins may be pinned and run.
@@ -82,6 +87,8 @@ pub struct AgentSettings {
     pub indexes: Option<Vec<String>>,
     /// What an agent that calls this one is told of it.
     pub description: Option<String>,
+    /// With none, everyone who has a token.
+    pub allow: Option<Audience>,
     pub auto_approve: Selection,
     pub max_steps: Option<NonZeroU32>,
     pub max_tokens: Option<NonZeroU64>,

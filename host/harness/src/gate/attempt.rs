@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::execution;
 use super::inner::Outer;
+use crate::Braked;
 use crate::rules::Rules;
 
 const AUDITED_CHARACTERS: usize = 200;
@@ -74,7 +75,18 @@ pub(super) async fn attempt(
     arguments: &Json,
     terms: Terms,
 ) -> Result<Completion, StoreError> {
-    let Terms { recorder, path, deadline, cancel, .. } = terms.clone();
+    let (brakes, cancel) = (Arc::clone(&terms.rules.brakes), terms.cancel.child_token());
+    let attempting = attempt_unbraked(tool, arguments, Terms { cancel: cancel.clone(), ..terms });
+    brakes.guard(&Braked::Tool(tool.spec.name.clone()), &cancel, attempting).await
+}
+
+async fn attempt_unbraked(
+    tool: &Tool,
+    arguments: &Json,
+    terms: Terms,
+) -> Result<Completion, StoreError> {
+    let (recorder, path, deadline, cancel) =
+        (terms.recorder.clone(), terms.path.clone(), terms.deadline, terms.cancel.clone());
     let guard = terms.rules.guard(&tool.spec.name);
     let turn = guard.admit(deadline, &cancel);
     let pass = match &recorder {
@@ -82,11 +94,13 @@ pub(super) async fn attempt(
         None => turn.await,
     };
     let Some(pass) = pass else {
-        return Ok(Verdict::NotBegun(ToolError::new(
-            ErrorKind::Timeout,
-            "it was not begun: no time was left for it",
-        ))
-        .into());
+        let why = match terms.rules.brake(tool) {
+            Some(brake) => {
+                ToolError::new(ErrorKind::Unavailable, format!("a brake is on: {}", brake.message))
+            }
+            None => ToolError::new(ErrorKind::Timeout, "it was not begun: no time was left for it"),
+        };
+        return Ok(Verdict::NotBegun(why).into());
     };
     if let Some(recorder) = &recorder {
         recorder.record(&path, EventKind::Intent(execution(tool, arguments))).await?;

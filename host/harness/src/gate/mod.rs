@@ -129,7 +129,7 @@ impl Gate {
             }
         };
         if let Approval::Unless(listed) = &self.approval
-            && needs_approval(tool, listed)
+            && needs_approval(tool, listed, &self.rules.second_person)
         {
             // An approval lapses when the plugin or its grants change.
             let execution = execution(tool, arguments);
@@ -157,7 +157,11 @@ impl Gate {
         let retries =
             if matches!(self.approval, Approval::OwnAct) { 0 } else { self.rules.retries(tool) };
         let mut failures = 0;
+        let is_held = || context.cancel.is_cancelled() || self.rules.brake(tool).is_some();
         loop {
+            if context.pause.is_cancelled() {
+                return Ok(Tried::Called(Called::Cancelled));
+            }
             let completion = attempt(tool, arguments, self.terms(context)).await?;
             let may_pass = may_pass(&completion);
             let Completion { verdict, requests, retry_after, .. } = completion;
@@ -168,7 +172,7 @@ impl Gate {
                         .await
                         .map(Tried::Called);
                 }
-                Verdict::Interrupted(_) | Verdict::NotBegun(_) if context.cancel.is_cancelled() => {
+                Verdict::Interrupted(_) | Verdict::NotBegun(_) if is_held() => {
                     return Ok(Tried::Called(Called::Cancelled));
                 }
                 Verdict::Interrupted(cause) | Verdict::Answered(Outcome::Error(cause))
@@ -263,8 +267,13 @@ pub(crate) fn execution(tool: &Tool, arguments: &Json) -> Execution {
     }
 }
 
-pub(crate) fn needs_approval(tool: &Tool, auto_approve: &Selection) -> bool {
-    tool.spec.effect != Effect::Read && !auto_approve.contains(&tool.spec.name)
+pub(crate) fn needs_approval(
+    tool: &Tool,
+    auto_approve: &Selection,
+    second_person: &Selection,
+) -> bool {
+    (tool.spec.effect != Effect::Read && !auto_approve.contains(&tool.spec.name))
+        || second_person.contains(&tool.spec.name)
 }
 
 async fn finish(

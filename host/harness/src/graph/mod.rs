@@ -11,6 +11,7 @@ use std::sync::Arc;
 use host_catalog::{Purpose, Tool};
 use host_core::{Effect, Fault, Faults, Span, Subject, Worker, Workspace, disk, text};
 use host_graph::{Definition, Graph, Job, Prompt};
+use host_sandbox::Protected;
 use serde::Deserialize;
 
 use self::tool_worker::ToolWorker;
@@ -23,6 +24,8 @@ use crate::{AgentSettings, Config, Error, Harness, Selection};
 pub struct GraphSettings {
     /// Default: `graphs/NAME.toml`.
     pub file: Option<PathBuf>,
+    /// With none, everyone who has a token.
+    pub allow: Option<crate::Audience>,
     pub auto_approve: Selection,
     pub max_tokens: Option<NonZeroU64>,
     pub max_time: Option<Span>,
@@ -104,6 +107,7 @@ impl Harness {
         }
         let body = Body::Graph(Graph::new(definition, workers, Some(self.store().await?.clone())));
         Ok(Program {
+            brake: self.brake_on(&Subject::Graph(file.to_owned())).await?,
             body,
             max_tokens: settings.max_tokens,
             max_time: settings.max_time,
@@ -112,7 +116,7 @@ impl Harness {
         })
     }
 
-    /// Checks the graph, and loads the tools that it calls. None of them may be able to change it.
+    /// Checks the graph, and loads the tools that it calls. No tool at all may be able to change it.
     async fn tools_of(
         &self,
         graph: &Definition,
@@ -123,12 +127,16 @@ impl Harness {
             _ => None,
         });
         let selection = Selection::from(names.collect::<Vec<_>>());
-        let mut loader = self.loader(Purpose::Run, workspace).await?;
-        loader.protected.forbid_writing("the graph", graph.source.path());
-        if let Some(Workspace { path, access }) = workspace {
-            loader.protected.check(path, *access)?;
-        }
-        let catalog = loader.load(|plugin| selection.reaches(plugin)).await;
+        let mut protected = Protected::default();
+        protected.forbid_writing("the graph", graph.source.path());
+        let granted = self.config.settings.grants.values().flat_map(|grants| grants.dirs.values());
+        let granted = granted
+            .map(|grant| (disk::resolve(&self.config.source.resolve(&grant.path)), grant.access));
+        granted
+            .chain(workspace.map(|folder| (folder.path.clone(), folder.access)))
+            .try_for_each(|(folder, access)| protected.check(&folder, access))?;
+        let catalog =
+            self.catalog(Purpose::Run, workspace, |plugin| selection.reaches(plugin)).await?;
         self.check_nodes(graph, &catalog).or(())?;
         selection.tools(catalog)
     }

@@ -46,6 +46,7 @@ impl Worker for ToolWorker {
             {
                 Called::Finished(outcome) => Worked::Finished(outcome),
                 Called::Waiting => Worked::Waiting,
+                Called::Blocked(why) => Worked::Blocked(why),
                 Called::Cancelled => Worked::Cancelled,
             },
         )

@@ -11,6 +11,8 @@ use crate::blocks::{self, Block, Thought, Turn};
 
 /// Other models refuse a request that holds a cache point.
 const CACHING_MODELS: [&str; 2] = ["anthropic.claude", "amazon.nova"];
+const TOO_OLD: [&str; 4] =
+    ["claude-3-haiku", "claude-3-sonnet", "claude-3-opus", "claude-3-5-sonnet"];
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -69,7 +71,9 @@ enum Reasoning {
 }
 
 pub(super) fn body(settings: &ModelSettings, request: &Request<'_>) -> Result<Vec<u8>, ModelError> {
-    let caches = CACHING_MODELS.iter().any(|family| settings.model.contains(family));
+    let is_among =
+        |families: &[&str]| families.iter().any(|family| settings.model.contains(family));
+    let caches = is_among(&CACHING_MODELS) && !is_among(&TOO_OLD);
     let mark = |is_wanted: bool| {
         (caches && is_wanted).then_some(Content::CachePoint { r#type: "default" })
     };

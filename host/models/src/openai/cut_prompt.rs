@@ -13,10 +13,7 @@ pub(super) fn check(
     if counted < SMALLEST_WINDOW || bytes_sent as u64 / 5 < counted {
         return Ok(());
     }
-    let texts = request.messages.iter().map(|message| match message {
-        Message::User(text) | Message::ToolResult { content: text, .. } => text.as_str(),
-        Message::Assistant(reply) => &reply.text,
-    });
+    let texts = request.messages.iter().map(Message::text);
     let fewest: u64 = texts.chain([request.instructions]).map(fewest_tokens).sum();
     if counted.saturating_mul(5) < fewest * 4 {
         return Err(ModelError::Overflow(format!(

@@ -130,7 +130,9 @@ impl<'a> Assembler<'a> {
         let Some(choice) = chunk.choices.into_iter().flatten().next() else {
             return Ok(());
         };
-        if let Some(delta) = choice.delta.or(choice.message) {
+        // Some servers end a stream with the whole message again.
+        let is_blank = self.reply.draft.text.is_empty() && self.reply.draft.calls.is_empty();
+        if let Some(delta) = choice.delta.or(choice.message.filter(|_| is_blank)) {
             self.delta(delta)?;
         }
         choice.finish_reason.map_or(Ok(()), |reason| self.reply.stop(&reason))

@@ -34,7 +34,10 @@ async fn events_come_back_whole_and_a_large_value_is_stored_once() {
         journal.append([event].into(), Durability::Written).await.unwrap();
     }
 
-    assert_eq!(SqliteStore::open(folder.path()).unwrap().events(&session()).await.unwrap(), events);
+    assert_eq!(
+        SqliteStore::open(folder.path()).unwrap().events(&session(), 0).await.unwrap(),
+        events
+    );
     let blobs =
         inspect(folder.path()).query_one("SELECT count(*) FROM blobs", [], |row| row.get(0));
     assert_eq!(blobs, Ok(1));
@@ -51,7 +54,7 @@ async fn an_append_out_of_turn_is_refused() {
         let appended = journal.append([event(sequence, "b")].into(), Durability::Written).await;
         assert!(matches!(appended, Err(StoreError::Lost(_))), "{appended:?}");
     }
-    assert_eq!(store.events(&session()).await.unwrap(), [event(0, "a")]);
+    assert_eq!(store.events(&session(), 0).await.unwrap(), [event(0, "a")]);
 }
 
 #[tokio::test]

@@ -1,5 +1,7 @@
 //! The command line. Doc comments here are the help text.
 
+pub(crate) mod operating;
+
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -72,13 +74,46 @@ pub(crate) enum Command {
         /// How many to list
         #[arg(long, default_value_t = 50)]
         limit: u32,
+        /// Only this user's
+        #[arg(long, value_name = "NAME")]
+        user: Option<UserName>,
+        /// Only those that are queued, running, waiting, done, partial, failed or cancelled
+        #[arg(long, conflicts_with = "incidents", value_parser = |text: &str| serde_json::from_value::<host_core::Status>(text.to_lowercase().into()))]
+        status: Option<host_core::Status>,
+        /// List their incidents instead
+        #[arg(long, value_name = "KIND", num_args = 0..=1, default_missing_value = "any", value_parser = ["any", "retry", "fallback", "breaker", "denial", "approval"])]
+        incidents: Option<String>,
+        /// Only incidents that hold this text
+        #[arg(long, requires = "incidents")]
+        text: Option<String>,
     },
     /// Show a session's timeline
-    Trace { id: SessionId },
+    Trace {
+        id: SessionId,
+        /// Print what the model was sent at this path, such as step:3
+        #[arg(long, value_name = "PATH")]
+        request: Option<String>,
+    },
+    /// Serve agents over HTTP, with a console
+    Serve {
+        /// [default: the config's, else 127.0.0.1:8700]
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<std::net::SocketAddr>,
+    },
+    /// Manage the tokens of `serve`
+    #[command(subcommand)]
+    Token(operating::Token),
+    /// Stop a tool, an agent or everything, at once
+    #[command(subcommand)]
+    Brake(operating::Brake),
+    /// Find who asked, who approved and what ran
+    Audit(operating::Audit),
+    /// Copy the store, while it is in use, to a new file
+    Backup { file: PathBuf },
     /// Show failures, retries and cost by node and by model
     Stats {
         /// How many of the latest sessions to read
-        #[arg(long, default_value_t = 1000)]
+        #[arg(long, default_value_t = host_ops::stats::SESSIONS)]
         limit: u32,
     },
     /// Check, draw and test graphs

@@ -1,0 +1,112 @@
+//! Runs a session that has been set going, now or from a queue.
+
+use std::sync::Arc;
+
+use host_core::{
+    Budget, Context, Ending, EventKind, EventPath, Observer, Receipt, Recorder, SessionId, Spent,
+    Status, StoreError, UserName, text,
+};
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::intake::Intake;
+use crate::ledger::DailyLedger;
+use crate::program::Program;
+use crate::{Error, Harness, Report, Watch};
+
+impl Harness {
+    /// Takes the intake into the journal, for good, and leaves the session for [`Self::work`]. A
+    /// receipt that the session has seen before changes nothing.
+    pub async fn accept(
+        &self,
+        intake: Intake,
+        by: &UserName,
+        receipt: Option<Receipt>,
+        observer: Arc<dyn Observer>,
+    ) -> Result<Report, Error> {
+        let (recorder, root) = (
+            self.claim(intake.session(), &Watch { observer, ..Watch::default() }).await?,
+            EventPath::root(),
+        );
+        let is_repeat = receipt
+            .as_ref()
+            .is_some_and(|receipt| recorder.state().receipt(&receipt.key).is_some());
+        if !is_repeat && self.take(intake, by, &recorder).await?.is_some() {
+            recorder
+                .record(&root, EventKind::Queued { queue: self.config.queue(), receipt })
+                .await?;
+        }
+        Ok(Report::of(recorder.session(), &recorder.state()))
+    }
+
+    /// Runs an accepted session. One that is paused, braked or cancelled goes back into the queue,
+    /// unless it `is_given_up` by then. A pause lets each call under way finish.
+    pub async fn work(
+        &self,
+        session: &SessionId,
+        watch: Watch,
+        pause: CancellationToken,
+        is_given_up: impl Fn() -> bool,
+    ) -> Result<Report, Error> {
+        let (recorder, root) = (self.claim(session.clone(), &watch).await?, EventPath::root());
+        if matches!(recorder.state().status, Status::Queued | Status::Running) {
+            let ending = match self
+                .take(Intake::Resume(session.clone()), &self.user, &recorder)
+                .await
+            {
+                Ok(Some(program)) => self.drive(&program, &recorder, &watch.cancel, pause).await?,
+                Ok(None) => return Ok(Report::of(session, &recorder.state())),
+                Err(error @ Error::Store(_)) => return Err(error),
+                Err(error) => {
+                    recorder.stage(&root, EventKind::Resumed)?;
+                    Ending::without_answer(Status::Failed, text::with_causes(&error))
+                }
+            };
+            let event = match ending.status == Status::Cancelled && !is_given_up() {
+                true => EventKind::Queued { queue: self.config.queue(), receipt: None },
+                false => EventKind::Stopped(ending),
+            };
+            recorder.record(&root, event).await?;
+        }
+        Ok(Report::of(session, &recorder.state()))
+    }
+
+    pub(crate) async fn drive(
+        &self,
+        program: &Program,
+        recorder: &Arc<Recorder>,
+        cancel: &CancellationToken,
+        pause: CancellationToken,
+    ) -> Result<Ending, StoreError> {
+        let ((max_tokens, max_time), budgets) =
+            (program.allowance(), &self.config.settings.budgets);
+        let (Spent { tokens, time }, usage, user) = {
+            let state = recorder.state();
+            (
+                state.this_run,
+                state.usage,
+                state.start.as_ref().map_or(&self.user, |start| &start.user).clone(),
+            )
+        };
+        let of_session = budgets
+            .session_tokens
+            .map_or(u64::MAX, |most| most.get().saturating_sub(usage.total()));
+        let store = self.store().await?;
+        let context = Context {
+            deadline: Instant::now() + max_time.saturating_sub(time),
+            budget: Budget::new(max_tokens.saturating_sub(tokens).min(of_session)),
+            ledger: budgets.daily_tokens.map(|limit| {
+                Arc::new(DailyLedger { store: Arc::clone(store), user: user.clone(), limit }) as _
+            }),
+            pause,
+            ..Context::unlimited(Arc::clone(recorder), user, cancel.clone())
+        };
+        let ending = program.run(&context).await?;
+        let is_braked = ending.status == Status::Cancelled && !context.is_interrupted();
+        Ok(if is_braked {
+            Ending::without_answer(Status::Cancelled, "a brake is on; `host brake list` shows it")
+        } else {
+            ending
+        })
+    }
+}

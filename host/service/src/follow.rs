@@ -1,0 +1,161 @@
+//! Following a session as it goes. The journal is the source, and the hub only saves waiting for it.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use host_core::{Event, SessionId, Status};
+use host_harness::Report;
+use tokio::sync::broadcast;
+use tokio::time::{Instant, timeout};
+
+use crate::{Caller, Refusal, Service, Tokens};
+
+/// A follower that is further behind than this reads the journal.
+const MOST_HELD: usize = 64;
+
+/// After this long with no news it reads the journal too, since another process may run the session.
+const QUIET: Duration = Duration::from_secs(2);
+
+/// A revoked token's stream ends within this time.
+const RECHECK: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub enum Update {
+    Event(Arc<Event>),
+    /// A piece of the reply under way. It is not stored, and a slow follower may miss some.
+    Text(Arc<str>),
+}
+
+#[derive(Default)]
+pub(crate) struct Hub(Mutex<HashMap<SessionId, broadcast::Sender<Update>>>);
+
+impl Hub {
+    pub(crate) fn publish(&self, session: &SessionId, update: impl FnOnce() -> Update) {
+        if let Some(followers) = self.lock().get(session) {
+            drop(followers.send(update()));
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<SessionId, broadcast::Sender<Update>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub struct Follower {
+    service: Arc<Service>,
+    caller: Caller,
+    session: SessionId,
+    live: broadcast::Receiver<Update>,
+    backlog: VecDeque<Event>,
+    /// The sequence number of the next event to give.
+    next: u64,
+    is_behind: bool,
+    has_stopped: bool,
+    checked: Instant,
+}
+
+impl Service {
+    /// Each event from that sequence number, until the session waits or ends.
+    pub async fn follow(
+        self: &Arc<Self>,
+        caller: &Caller,
+        session: &SessionId,
+        from: u64,
+    ) -> Result<Follower, Refusal> {
+        self.visible(caller, session).await?;
+        let live = self
+            .hub
+            .lock()
+            .entry(session.clone())
+            .or_insert_with(|| broadcast::Sender::new(MOST_HELD))
+            .subscribe();
+        let (service, caller, session, backlog) =
+            (Arc::clone(self), caller.clone(), session.clone(), VecDeque::new());
+        Ok(Follower {
+            service,
+            caller,
+            session,
+            live,
+            backlog,
+            next: from,
+            is_behind: true,
+            has_stopped: false,
+            checked: Instant::now(),
+        })
+    }
+
+    /// The session once it waits or ends, or as it stands when the host shuts down.
+    pub async fn settled(
+        self: &Arc<Self>,
+        caller: &Caller,
+        accepted: &Report,
+    ) -> Result<Report, Refusal> {
+        let mut follower = self.follow(caller, &accepted.session, accepted.events).await?;
+        while follower.next().await?.is_some() {}
+        self.report(caller, &accepted.session).await
+    }
+}
+
+impl Follower {
+    pub async fn next(&mut self) -> Result<Option<Update>, Refusal> {
+        loop {
+            if let Some(event) = self.backlog.pop_front() {
+                self.next = event.sequence + 1;
+                return Ok(Some(Update::Event(self.caller.view(event).into())));
+            }
+            if self.has_stopped {
+                return Ok(None);
+            }
+            if self.checked.elapsed() > RECHECK {
+                Tokens(self.service.store.clone())
+                    .find(self.caller.token)
+                    .await?
+                    .ok_or(Refusal::Unknown)?;
+                self.checked = Instant::now();
+            }
+            if std::mem::take(&mut self.is_behind) {
+                self.catch_up().await?;
+                continue;
+            }
+            let received = tokio::select! {
+                biased;
+                received = timeout(QUIET, self.live.recv()) => received,
+                () = self.service.drained() => return Ok(None),
+            };
+            match received {
+                Ok(Ok(Update::Event(event))) if event.sequence < self.next => {}
+                Ok(Ok(Update::Event(event))) if event.sequence == self.next => {
+                    self.has_stopped = event.status().is_some_and(has_stopped);
+                    self.backlog.push_back(Arc::unwrap_or_clone(event));
+                }
+                Ok(Ok(text @ Update::Text(_))) => return Ok(Some(text)),
+                Ok(Ok(Update::Event(_)) | Err(_)) | Err(_) => self.is_behind = true,
+            }
+        }
+    }
+
+    /// The status is read first, so that no event that it follows from can be missed.
+    async fn catch_up(&mut self) -> Result<(), Refusal> {
+        let status = self.service.summary(&self.session).await?.map(|summary| summary.status);
+        self.backlog = self.service.store.events(&self.session, self.next).await?.into();
+        self.has_stopped =
+            self.backlog.iter().rev().find_map(Event::status).or(status).is_none_or(has_stopped);
+        Ok(())
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        let mut hub = self.service.hub.lock();
+        // Its own receiver goes under the lock, or two that leave together would each count the other.
+        self.live = broadcast::Sender::new(1).subscribe();
+        if hub.get(&self.session).is_some_and(|followers| followers.receiver_count() == 0) {
+            hub.remove(&self.session);
+        }
+    }
+}
+
+fn has_stopped(status: Status) -> bool {
+    !matches!(status, Status::Queued | Status::Running)
+}

@@ -1,0 +1,64 @@
+//! Approval through the API.
+
+use host_testkit::Served;
+use serde_json::json;
+
+use super::{chat, company, id};
+
+#[test]
+fn a_chat_completion_that_must_wait_links_to_the_approval() {
+    let (site, _model) = company("[serve]\npublic_url = \"https://assistant.example\"");
+    let served = Served::start(&site);
+    let ann = served.client(&site.token("ann"));
+
+    let reply = ann.post("/v1/chat/completions", chat("append a")).is(200);
+    let pending = ann.get("/v1/approvals").json()[0].take();
+
+    reply.says(&format!("https://assistant.example/#/chat/{}", id(&pending)));
+    ann.act(id(&pending), "approve", json!({"wait": pending["id"]})).is(202);
+    ann.until(id(&pending), "done");
+    ann.act(id(&pending), "approve", json!({"wait": pending["id"]})).is(409);
+    assert_eq!(site.read("data/out"), "a\n");
+}
+
+#[test]
+fn a_listed_tool_needs_a_second_person_and_the_audit_names_both() {
+    let (site, _model) = company(
+        "[approvals]\nsecond_person = [\"probe_append\"]\n[agents.default]\nauto_approve = [\"*\"]",
+    );
+    let served = Served::start(&site);
+    let [ann, bob, eve] = ["ann --role admin", "bob", "eve --role approver"]
+        .map(|who| served.client(&site.token(who)));
+    let (allowed, refused) = (ann.run("append invoice-7"), ann.run("append invoice-8"));
+
+    ann.act(id(&allowed), "approve", json!({})).is(403).says("second person");
+    bob.act(id(&allowed), "approve", json!({})).is(404);
+    eve.get("/v1/approvals").says("invoice-7").says("dirs.data");
+    eve.act(id(&allowed), "approve", json!({})).is(202);
+    eve.act(id(&refused), "deny", json!({"reason": "paid already"})).is(202);
+
+    ann.until(id(&allowed), "done");
+    assert!(ann.until(id(&refused), "done")["answer"].as_str().unwrap().contains("paid already"));
+    assert_eq!(site.read("data/out"), "invoice-7\n");
+    eve.get(&format!("/v1/sessions/{}", id(&allowed))).is(404);
+    let found =
+        site.host(["audit", "--tool", "probe_append", "--text", "invoice-7", "--since", "1h"]);
+    found.exits(0).says("ann").says("eve").says("dirs.data").never_says("invoice-8");
+    site.host(["audit", "--user", "bob", "--tool", "probe_append"]).exits(0).never_says("invoice");
+    site.host(["sessions", "--incidents", "denial"])
+        .exits(0)
+        .says("paid already")
+        .never_says("approved");
+}
+
+#[test]
+fn an_unanswered_request_expires() {
+    let (site, _model) = company("[approvals]\nexpire_after = \"1s\"");
+    let served = Served::start(&site);
+    let ann = served.client(&site.token("ann"));
+
+    let ended = ann.until(&ann.start("append a"), "done");
+
+    assert!(ended["answer"].as_str().unwrap().contains("nobody answered within 1s"), "{ended}");
+    assert!(!site.path("data/out").exists());
+}

@@ -115,6 +115,16 @@ fn a_plugin_calls_only_granted_tools_and_none_stronger_than_itself() {
 }
 
 #[test]
+fn a_plugin_is_no_way_around_a_second_person() {
+    let site = calling_site("{}");
+    site.configure("[approvals]\nsecond_person = [\"probe_append\"]");
+    let append = action(json!({"call": ["probe_append", {"path": "/data/a", "text": "x"}]}));
+
+    assert!(site.error("denied", "reach_act", append).contains("second person"));
+    assert!(!site.path("data/a").exists());
+}
+
+#[test]
 fn the_outer_approval_covers_an_inner_call_which_is_journalled() {
     let append = action(json!({"call": ["probe_append", {"path": "/data/a", "text": "x"}]}));
     let (site, _model) =

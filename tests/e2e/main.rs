@@ -20,6 +20,7 @@ mod http;
 mod loader;
 mod mcp;
 mod memory;
+mod migration;
 mod own_wit;
 mod packages;
 mod resilience;

@@ -41,8 +41,16 @@ pub(crate) fn request_beside_a_native_one() {
     let toolbox = runtime.block_on(harness.toolbox(&Default::default(), None)).unwrap();
     let (tool, arguments) = ("http_get".parse().unwrap(), Json::from(json!({"url": "/"})));
     let ours = async || {
-        let called =
-            harness.call_in(&toolbox, &tool, &arguments, None, Watch::default()).await.unwrap();
+        let called = harness
+            .call_in(
+                &toolbox,
+                &tool,
+                &arguments,
+                agent_host::Origin::of(harness.user().clone()),
+                Watch::default(),
+            )
+            .await
+            .unwrap();
         assert!(matches!(called.outcome, Outcome::Value(value) if value.as_str().len() > 1000));
     };
     let trusted = reqwest::Certificate::from_pem(authority.pem().as_bytes()).unwrap();

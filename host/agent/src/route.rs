@@ -78,7 +78,13 @@ impl Route {
             .filter(|tokens| u64::from(*tokens) < LONG_REPLY);
         let (name, replied) =
             self.ask_in_turn(&Request { max_output: cap, ..*request }, audience, context).await?;
-        ledger.settle(reserved, replied.as_ref().map_or(0, |draft| draft.usage.total())).await?;
+        let spent = match &replied {
+            Ok(draft) => draft.usage.total(),
+            // Nobody says what a reply that was cut short has cost, here or after a crash.
+            Err(Halt::Cancelled | Halt::OutOfTime) => reserved.tokens,
+            Err(Halt::Model(_) | Halt::OutOfTokens) => 0,
+        };
+        ledger.settle(reserved, spent).await?;
         Ok((name, replied))
     }
 

@@ -168,7 +168,7 @@ impl Harness {
         match &on {
             Braked::Everything => {}
             Braked::Agent(name) => drop(self.subject_named(name)?),
-            Braked::Tool(name) => self.require_tool(name).await?,
+            Braked::Tool(name) => self.require_tools(&crate::Selection::one(name.as_str())).await?,
         }
         let message = message.unwrap_or_else(|| self.config.settings.brake.message.clone());
         let brake = Brake { on, message, by: by.clone(), since: Timestamp::now() };
@@ -179,8 +179,10 @@ impl Harness {
         Ok(brake)
     }
 
-    async fn require_tool(&self, name: &ToolName) -> Result<(), Error> {
-        let selection = crate::Selection::one(name.as_str());
+    pub(crate) async fn require_tools(&self, selection: &crate::Selection) -> Result<(), Error> {
+        if selection.is_empty() {
+            return Ok(());
+        }
         let loader = host_catalog::Loader {
             is_named: Arc::new(|_| true),
             ..self.loader(host_catalog::Purpose::Check, None).await?

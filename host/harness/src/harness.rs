@@ -20,6 +20,7 @@ pub struct Harness {
     sandbox: Arc<OnceCell<Sandbox>>,
     store: Arc<OnceCell<Arc<dyn Store>>>,
     brakes: Arc<OnceCell<Arc<Brakes>>>,
+    checked_approvals: OnceCell<()>,
     pub(crate) guards: Arc<Guards>,
     pub(crate) candidates: Mutex<HashMap<String, Candidate>>,
     pub(crate) programs: Mutex<HashMap<ProgramKey, Arc<Program>>>,
@@ -34,6 +35,7 @@ impl Harness {
         Self {
             config,
             user: UserName::local(),
+            checked_approvals: OnceCell::new(),
             sandbox,
             store,
             brakes,
@@ -69,7 +71,25 @@ impl Harness {
         }
     }
 
-    pub(crate) async fn rules(&self) -> Result<Rules, StoreError> {
+    /// A misspelt name under `second_person` would guard nothing, so with one, no tool runs.
+    pub async fn check_approvals(&self) -> Result<(), Error> {
+        let check = async || match Box::pin(
+            self.require_tools(&self.config.settings.approvals.second_person),
+        )
+        .await
+        {
+            Err(Error::Usage(faults)) => {
+                let place = self.config.source.place(&["approvals", "second_person"]);
+                Err(Faults(faults.0.into_iter().map(|fault| fault.at(place.clone())).collect())
+                    .into())
+            }
+            checked => checked,
+        };
+        self.checked_approvals.get_or_try_init(check).await.copied()
+    }
+
+    pub(crate) async fn rules(&self) -> Result<Rules, Error> {
+        self.check_approvals().await?;
         let (settings, brakes) = (&self.config.settings, Arc::clone(self.brakes().await?));
         let second_person = settings.approvals.second_person.clone();
         Ok(Rules {

@@ -31,6 +31,10 @@ impl Selection {
         Self([WildMatch::new(pattern)].into())
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn contains(&self, tool: &ToolName) -> bool {
         self.0.iter().any(|pattern| pattern.matches(tool.as_str()))
     }

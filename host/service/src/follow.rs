@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use host_core::{Event, SessionId, Status};
+use host_core::{Event, EventKind, SessionId, Status};
 use host_harness::Report;
 use tokio::sync::broadcast;
 use tokio::time::{Instant, timeout};
@@ -52,6 +52,8 @@ pub struct Follower {
     next: u64,
     is_behind: bool,
     has_stopped: bool,
+    /// Whether it ends when a brake sends the session back to the queue.
+    minds_brakes: bool,
     checked: Instant,
 }
 
@@ -81,17 +83,32 @@ impl Service {
             next: from,
             is_behind: true,
             has_stopped: false,
+            minds_brakes: false,
             checked: Instant::now(),
         })
     }
 
-    /// The session once it waits or ends, or as it stands when the host shuts down.
+    /// What follows from `accepted`, for somebody who waits for an answer.
+    pub async fn follow_run(
+        self: &Arc<Self>,
+        caller: &Caller,
+        accepted: &Report,
+    ) -> Result<Follower, Refusal> {
+        let mut follower = self.follow(caller, &accepted.session, accepted.events).await?;
+        (follower.has_stopped, follower.minds_brakes) = (has_stopped(accepted.status), true);
+        Ok(follower)
+    }
+
+    /// The session once it waits or ends, or as it stands when a brake holds it or the host shuts down.
     pub async fn settled(
         self: &Arc<Self>,
         caller: &Caller,
         accepted: &Report,
     ) -> Result<Report, Refusal> {
-        let mut follower = self.follow(caller, &accepted.session, accepted.events).await?;
+        if has_stopped(accepted.status) {
+            return Ok(accepted.clone());
+        }
+        let mut follower = self.follow_run(caller, accepted).await?;
         while follower.next().await?.is_some() {}
         self.report(caller, &accepted.session).await
     }
@@ -102,6 +119,9 @@ impl Follower {
         loop {
             if let Some(event) = self.backlog.pop_front() {
                 self.next = event.sequence + 1;
+                self.has_stopped |= self.minds_brakes
+                    && matches!(event.kind, EventKind::Queued { .. })
+                    && !self.service.brakes.list().is_empty();
                 return Ok(Some(Update::Event(self.caller.view(event).into())));
             }
             if self.has_stopped {

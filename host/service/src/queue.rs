@@ -36,6 +36,10 @@ impl Queue {
         self.lanes.get(user).map_or(0, |lane| lane.queued)
     }
 
+    pub(crate) fn is_running_for(&self, user: &UserName) -> bool {
+        self.lanes.get(user).is_some_and(|lane| lane.running > 0)
+    }
+
     pub(crate) fn knows(&self, session: &SessionId) -> bool {
         self.known.contains_key(session)
     }
@@ -90,6 +94,24 @@ impl Queue {
     pub(crate) fn finish(&mut self, job: &Job) {
         self.running -= 1;
         self.change_lane(&job.user, |lane| lane.running -= 1);
+        self.forget(job);
+    }
+
+    /// Gives up the places of a session that will not run.
+    pub(crate) fn withdraw(&mut self, job: &Job) {
+        let mut places = self.parked.extract_if(.., |parked| parked == job).count();
+        if let Some(Lane { waiting, .. }) = self.lanes.get_mut(&job.user) {
+            let before = waiting.len();
+            waiting.retain(|session| *session != job.session);
+            places += before - waiting.len();
+        }
+        for _ in 0..places {
+            self.leave(&job.user);
+            self.forget(job);
+        }
+    }
+
+    fn forget(&mut self, job: &Job) {
         if let Some(count @ 2..) = self.known.remove(&job.session) {
             self.known.insert(job.session.clone(), count - 1);
         }

@@ -49,6 +49,7 @@ pub(crate) struct Pool {
 impl Service {
     /// Takes up whatever an earlier process had accepted.
     pub async fn start(harness: &Harness) -> Result<Arc<Self>, Error> {
+        harness.check_approvals().await?;
         let settings = harness.config().settings.serve.clone();
         let service = Arc::new(Self {
             host: Reloading::start(harness, None, None).await?.into(),
@@ -178,7 +179,7 @@ impl Service {
         };
         if let Some(agent) = report.subject.as_ref().and_then(|subject| harness.name_of(subject)) {
             watcher.finish(&agent, &report);
-            self.judge(harness, agent, report.status).await?;
+            self.judge(harness, agent, &job.user, report.status).await?;
         }
         Ok(report.status)
     }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use host_core::{
-    Decision, Digest, Event, Receipt, SessionFilter, SessionId, SessionSummary, Speech, Status,
-    StoreError, Subject, UserName, Wait,
+    Decision, Digest, Event, EventKind, Receipt, SessionFilter, SessionId, SessionSummary, Speech,
+    Status, StoreError, Subject, UserName, Wait,
 };
 use host_harness::{Braked, Error, Harness, Intake, Report, Run, Watch};
 use serde::Serialize;
@@ -18,6 +18,9 @@ use crate::{Caller, Refusal, Role, Service};
 /// Another request, or a run that has just stopped, holds a session for moments only.
 const PATIENCE: u32 = 40;
 const MOMENT: Duration = Duration::from_millis(10);
+
+/// In seconds.
+const SOON: u64 = 5;
 
 const LONGEST_INBOX: u32 = 500;
 
@@ -74,7 +77,7 @@ impl Service {
             ),
             (None, None) => (SessionId::unguessable(), Vec::new()),
         };
-        let state = host_core::SessionState::fold(events);
+        let state = host_core::SessionState::fold(through_the_run_of(receipt.as_ref(), events));
         match receipt.as_ref().and_then(|new| Some(state.receipt(&new.key)? == new)) {
             Some(true) => return Ok(Report::of(&session, &state)),
             Some(false) => {
@@ -95,10 +98,11 @@ impl Service {
             return Err(Refusal::Braked(brake.message));
         }
         if let Some(seconds) = harness.budget_returns_in(&caller.user).await? {
-            return Err(Refusal::Busy {
-                why: "your tokens for today are spent".to_owned(),
-                seconds,
-            });
+            let (why, seconds) = match self.pool().queue.is_running_for(&caller.user) {
+                true => ("your tokens for today are spent, or set aside for runs under way", SOON),
+                false => ("your tokens for today are spent", seconds),
+            };
+            return Err(Refusal::Busy { why: why.to_owned(), seconds });
         }
         let run = Run { input, session: Some(session), agent, graph, earlier, workspace: None };
         harness.check_input(&run).await?.map_err(|fault| Refusal::Invalid(fault.message))?;
@@ -144,6 +148,9 @@ impl Service {
                 "this call needs a second person's approval".to_owned(),
             ));
         }
+        if summary.user == caller.user && !matches!(decision, Decision::Denied { .. }) {
+            caller.may_still_use(&snapshot.harness, &state)?;
+        }
         let intake = Intake::Decision { session: session.clone(), wait: Some(found.id), decision };
         let report = self.enqueue(&snapshot.harness, intake, caller, &summary.user, None).await?;
         let is_theirs = caller.role == Role::Admin || summary.user == caller.user;
@@ -156,11 +163,7 @@ impl Service {
         session: &SessionId,
     ) -> Result<Report, Refusal> {
         let (snapshot, summary) = (self.ready().await?, self.visible(caller, session).await?);
-        let subject = snapshot.harness.session(session).await?.start.map(|start| start.subject);
-        caller.subject(
-            &snapshot.harness,
-            &subject.and_then(|subject| snapshot.harness.name_of(&subject)).unwrap_or_default(),
-        )?;
+        caller.may_still_use(&snapshot.harness, &snapshot.harness.session(session).await?)?;
         self.enqueue(
             &snapshot.harness,
             Intake::Resume(session.clone()),
@@ -187,7 +190,11 @@ impl Service {
                 Watch { observer: Arc::new(self.watcher(user.clone())), ..Watch::default() },
             )
         });
-        match cancelled.await {
+        let cancelled = cancelled.await;
+        if cancelled.is_ok() {
+            self.pool().queue.withdraw(&Job { session: session.clone(), user });
+        }
+        match cancelled {
             Err(Error::Usage(_)) if was_running => self.report(caller, session).await,
             cancelled => Ok(cancelled?),
         }
@@ -304,7 +311,7 @@ impl Service {
         if pool.queue.queued >= self.settings.max_queued
             || pool.queue.queued_by(user) >= self.settings.max_queued_per_user
         {
-            return Err(Refusal::Busy { why: "the queue is full".to_owned(), seconds: 5 });
+            return Err(Refusal::Busy { why: "the queue is full".to_owned(), seconds: SOON });
         }
         pool.queue.enter(user);
         Ok(())
@@ -317,11 +324,33 @@ impl Caller {
         Digest::of_json(json!([self.user, key]))
     }
 
+    fn may_still_use(
+        &self,
+        harness: &Harness,
+        session: &host_core::SessionState,
+    ) -> Result<(), Refusal> {
+        let name = session.start.as_ref().and_then(|start| harness.name_of(&start.subject));
+        self.subject(harness, &name.unwrap_or_default()).map(drop)
+    }
+
     fn may_answer(&self, harness: &Harness, owner: &UserName, wait: &Wait) -> bool {
         *owner == self.user
             || self.role == Role::Admin
             || (self.role == Role::Approver && harness.needs_second_person(&wait.question))
     }
+}
+
+/// Leaves out the runs after the one that this receipt began, if it began one.
+fn through_the_run_of(receipt: Option<&Receipt>, mut events: Vec<Event>) -> Vec<Event> {
+    let is_it = |event: &Event| matches!(&event.kind, EventKind::Queued { receipt: seen @ Some(_), .. } if seen.as_ref() == receipt);
+    let is_input =
+        |event: &&Event| event.path.is_root() && matches!(event.kind, EventKind::Input { .. });
+    if let Some(next) =
+        events.iter().skip_while(|event| !is_it(event)).find(is_input).map(|event| event.sequence)
+    {
+        events.retain(|event| event.sequence < next);
+    }
+    events
 }
 
 async fn patiently<T, Attempt: Future<Output = Result<T, Error>>>(

@@ -62,3 +62,42 @@ fn an_unanswered_request_expires() {
     assert!(ended["answer"].as_str().unwrap().contains("nobody answered within 1s"), "{ended}");
     assert!(!site.path("data/out").exists());
 }
+
+#[test]
+fn a_misspelt_guard_stops_every_tool() {
+    let (site, _model) = company("[approvals]\nsecond_person = [\"probe_apend\"]");
+
+    site.host(["serve", "--listen", "127.0.0.1:0"]).exits(2).says("did you mean `probe_append`");
+    site.host(["run", "append a"]).exits(2).says("probe_apend");
+    site.host(["doctor", "--offline"]).exits(1).says("probe_apend");
+}
+
+#[test]
+fn a_user_who_has_lost_an_agent_can_only_deny() {
+    let (site, _model) = company("[agents.default]");
+    let served = Served::start(&site);
+    let ann = served.client(&site.token("ann"));
+    let waiting = ann.run("append a");
+
+    site.configure("allow = { users = [\"bob\"] }");
+
+    ann.act(id(&waiting), "approve", json!({})).is(404);
+    ann.act(id(&waiting), "deny", json!({})).is(202);
+}
+
+#[test]
+fn a_linked_conversation_can_go_on_with_another_agent() {
+    let (site, _model) = company("[agents.default]\n[agents.other]");
+    let served = Served::start(&site);
+    let ann = served.client(&site.token("ann"));
+    let link =
+        ann.post("/v1/chat/completions", chat("append a")).json()["choices"][0]["message"].take();
+
+    let messages = json!([chat("append a")["messages"][0], link, chat("hi")["messages"][0]]);
+
+    ann.post("/v1/chat/completions", json!({"model": "default", "messages": messages}))
+        .says("must answer");
+    ann.post("/v1/chat/completions", json!({"model": "other", "messages": messages}))
+        .is(200)
+        .says("you said hi");
+}

@@ -57,12 +57,15 @@ fn budgets_are_reserved_before_a_request_is_sent() {
     assert!(refused["reason"].as_str().unwrap().contains("limit on tokens"), "{refused}");
     assert_eq!(model.requests().len(), 0);
 
-    ann.start(&large);
+    let under_way = ann.start(&large);
     eventually("the request", || model.requests().len() == 1);
     let refused = ann.run(&large);
     assert!(refused["reason"].as_str().unwrap().contains("for today"), "{refused}");
     assert_eq!(model.requests().len(), 1);
     assert_eq!(bob.run("hello")["status"], "done");
+
+    ann.act(&under_way, "cancel", json!({})).is(200);
+    assert_eq!(ann.run(&large)["status"], "partial");
 }
 
 #[test]

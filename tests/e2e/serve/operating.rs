@@ -124,3 +124,33 @@ fn spans_follow_the_genai_conventions_and_hold_no_content() {
     }
     assert!(!spans.contains("privately"));
 }
+
+#[test]
+fn one_of_several_users_cannot_trip_the_brake() {
+    let (site, _model) = company("[brake]\nwindow = 4");
+    let served = Served::start(&site);
+    let [ann, bob] = ["ann", "bob"].map(|who| served.client(&site.token(who)));
+    bob.run("hi");
+
+    for _ in 0..9 {
+        ann.run("fail");
+    }
+
+    site.host(["brake", "list"]).says("No brake");
+    bob.run("fail");
+    eventually("the brake", || site.host(["brake", "list"]).stdout.contains("default"));
+}
+
+#[test]
+fn a_chat_that_meets_a_brake_is_told_and_a_cancel_frees_its_place() {
+    let (site, _model) = company("[serve]\nmax_queued_per_user = 1");
+    let served = Served::start(&site);
+    let ann = served.client(&site.token("ann --role admin"));
+    ann.post("/v1/brakes", json!({"tool": "probe_misbehave", "message": "Repairs."})).is(200);
+
+    ann.post("/v1/chat/completions", chat("nap")).is(200).says("Repairs.").says("/#/chat/");
+
+    eventually("its place", || ann.get("/metrics").text.contains("host_queued_sessions 1"));
+    ann.act(id(&ann.get("/v1/sessions").json()[0]), "cancel", json!({})).is(200);
+    assert_eq!(ann.run("hi")["status"], "done");
+}

@@ -65,7 +65,7 @@ fn a_repeated_request_starts_nothing_twice() {
         ann.with("idempotency-key", "four").post("/v1/chat/completions", chat("append d")).is(200);
     }
 
-    assert!(reports.iter().all(|report| *report == reports[0]));
+    assert!(reports.iter().all(|report| *report == keyed.run("append a")));
     assert_eq!((&*site.read("data/out"), model.requests().len()), ("a\nb\nc\nd\n", 6));
     keyed.post("/v1/sessions", json!({"input": "other"})).is(409).says("another request");
     assert_ne!(id(&bob.with("idempotency-key", "one").run("hello")), id(&reports[0]));

@@ -82,6 +82,13 @@ impl Services for Outer {
             }
             Err(error) => return Outcome::Error(error),
         };
+        let (guarded, outer) = (&self.terms.rules.second_person, &self.tool.spec.name);
+        if guarded.contains(&name) && !guarded.contains(outer) {
+            let refusal = format!(
+                "`{name}` needs a second person, so `{outer}` may call it only if it is under `second_person` too"
+            );
+            return Outcome::error(ErrorKind::Denied, refusal);
+        }
         let mut inner = Arc::clone(&self.inner).lock_owned().await;
         let mut terms = Terms { path: self.terms.path.call(inner.count), ..self.terms.clone() };
         terms.idempotency_key =

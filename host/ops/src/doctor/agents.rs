@@ -19,6 +19,8 @@ pub(super) fn examine(harness: &Harness, catalog: &Catalog, findings: &mut Findi
         );
     }
     examine_tool_settings(config, catalog, findings);
+    let guarded = &config.settings.approvals.second_person;
+    require_tools(guarded, config.source.place(&["approvals", "second_person"]), catalog, findings);
     examine_skills(config, catalog, findings);
     for (name, file, settings) in config.graphs() {
         let place = |key| config.source.place(&["graphs", name, key]);

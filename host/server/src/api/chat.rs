@@ -134,7 +134,10 @@ enum Begun {
 
 async fn begin(Asked { service, caller, .. }: &Asked, mut submission: Submission) -> Reply<Begun> {
     if let Some(session) = submission.session.take() {
+        let harness = &service.host.current().await.harness;
+        let agent_of = |report: &Report| harness.name_of(report.subject.as_ref()?);
         match service.report(caller, &session).await {
+            Ok(report) if agent_of(&report) != submission.agent => {}
             Ok(report) if !report.waits.is_empty() => return Ok(Begun::Session(report)),
             Ok(_) => submission.session = Some(session),
             Err(Refusal::NotFound(_)) => {}
@@ -166,9 +169,10 @@ impl Turn {
         let text = match (report.status, report.answer) {
             (_, Some(answer)) => answer,
             (Status::Waiting, _) => format!("A person must answer before I go on: {link}"),
-            (Status::Queued | Status::Running, _) => {
-                format!("I will go on when the host is back: {link}")
-            }
+            (Status::Queued | Status::Running, _) => match self.asked.service.brakes.list().pop() {
+                Some(brake) => format!("{} I will go on by myself: {link}", brake.message),
+                None => format!("I will go on when the host is back: {link}"),
+            },
             // Clients send a request again after a 5xx, which would repeat what the run has done.
             (status, None) => {
                 return Err(Failure::new(
@@ -197,11 +201,8 @@ impl Turn {
         // What has gone out of the reply under way. A remark before a call, or a reply that broke off, is set apart from the next.
         let (mut sent, mut is_over) = (String::new(), false);
         if let Begun::Session(accepted) = &self.begun
-            && let Ok(mut follower) = self
-                .asked
-                .service
-                .follow(&self.asked.caller, &accepted.session, accepted.events)
-                .await
+            && let Ok(mut follower) =
+                self.asked.service.follow_run(&self.asked.caller, accepted).await
         {
             while let Ok(Some(update)) = follower.next().await {
                 match update {

@@ -7,7 +7,7 @@ use host_testkit::{MockModel, Reply, Served, Site, runtime};
 use serde_json::json;
 
 use crate::HOST;
-use crate::contender::{Job, PEERS};
+use crate::contender::{Job, PEERS, Round};
 use crate::measure::{cpu_of, high_water_megabytes};
 use crate::sessions::offered;
 
@@ -69,24 +69,28 @@ pub(crate) fn sessions_beside_the_peers() {
         high_water_megabytes(process).unwrap()
     );
 
-    // A peer's cost for each session rises with their number, and 2,000 take it many minutes.
-    let turns = vec!["mark<{session}>".to_owned()];
-    let job = Job {
-        url: model.url(),
-        tool: "echo".into(),
-        turns,
-        sessions: 50,
-        rounds: 2,
-        patience: 600,
-        more_tools: 0,
-    };
-    for (peer, rounds) in PEERS.into_iter().filter_map(|peer| Some((peer, job.run(&site, peer)?))) {
-        let theirs = rounds[1].done as f64 / rounds[1].cpu;
+    // So many take a peer minutes, so only the one that is best at 50 gets as many as we had.
+    let rate = |peer, sessions, rounds| {
+        let turns = vec!["mark<{session}>".to_owned()];
+        let job = Job {
+            url: model.url(),
+            tool: "echo".into(),
+            turns,
+            sessions,
+            rounds,
+            patience: 600,
+            more_tools: 0,
+        };
+        let Round { done, cpu } = job.run(&site, peer)?.pop()?;
+        let theirs = done as f64 / cpu;
         println!(
-            "  {peer}: {} of {} done, {theirs:.1} for each CPU-second, ratio {:.1}",
-            rounds[1].done,
-            job.sessions,
+            "  {peer}: {done} of {sessions} done, {theirs:.1} for each CPU-second, ratio {:.1}",
             ours / theirs
         );
+        Some((peer, theirs))
+    };
+    let rates = PEERS.into_iter().filter_map(|peer| rate(peer, 50, 2));
+    if let Some((best, _)) = rates.max_by(|a, b| a.1.total_cmp(&b.1)) {
+        rate(best, SESSIONS, 1);
     }
 }

@@ -27,10 +27,7 @@ impl Field {
     }
 
     fn as_cel(&self) -> Option<CowVal<'_, '_>> {
-        self.cel
-            .get_or_init(|| to_cel(&self.json).try_into().ok())
-            .as_deref()
-            .map(|value| CowVal::Borrowed(value))
+        self.cel.get_or_init(|| to_cel(&self.json).try_into().ok()).as_deref().map(CowVal::Borrowed)
     }
 }
 

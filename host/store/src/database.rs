@@ -1,10 +1,12 @@
-//! One thread owns the connection. It commits whatever has queued up as one transaction, so under
+//! One thread serves the connection. It commits whatever has queued up as one transaction, so under
 //! load many sessions share each write and each sync.
 
 use std::error::Error;
 use std::fs::File;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use host_core::{Durability, StoreError, text};
@@ -37,21 +39,28 @@ struct Job {
     work: Work,
 }
 
+struct Shared {
+    /// With the level that it syncs at.
+    connection: Mutex<(Connection, Option<Durability>)>,
+    /// Jobs in the queue.
+    pending: AtomicUsize,
+}
+
 #[derive(Clone)]
 pub(crate) struct Database {
     jobs: Sender<Job>,
+    shared: Arc<Shared>,
     path: PathBuf,
 }
 
 impl Database {
     pub(crate) fn open(path: &Path, migrations: &[&str]) -> Result<Self, Failure> {
         path.parent().map_or(Ok(()), host_core::disk::create_private_folder)?;
-        let connection = connect(path, migrations)?;
-        let (jobs, queue) = mpsc::channel();
-        std::thread::Builder::new()
-            .name("store".into())
-            .spawn(move || serve(&connection, &queue))?;
-        Ok(Self { jobs, path: path.to_owned() })
+        let connection = Mutex::new((connect(path, migrations)?, None));
+        let shared = Arc::new(Shared { connection, pending: AtomicUsize::new(0) });
+        let ((jobs, queue), served) = (mpsc::channel(), Arc::clone(&shared));
+        std::thread::Builder::new().name("store".into()).spawn(move || serve(&served, &queue))?;
+        Ok(Self { jobs, shared, path: path.to_owned() })
     }
 
     /// Writes the database as it is at one moment. It reads on a connection of its own, so writers go on.
@@ -73,6 +82,42 @@ impl Database {
         writes: Option<Durability>,
         work: impl FnOnce(&Connection) -> Result<T, Failure> + Send + 'static,
     ) -> impl Future<Output = Result<T, StoreError>> {
+        let (job, result) = self.job(doing, writes, work);
+        self.queue(job);
+        result
+    }
+
+    /// As [`Self::run`], for a writer that has nobody to share a commit with. Waking the thread costs
+    /// as much as a write that is not synced, so it is made on this one unless that would mean waiting.
+    pub(crate) fn write_alone(
+        &self,
+        doing: &'static str,
+        work: impl FnOnce(&Connection) -> Result<(), Failure> + Send + 'static,
+    ) -> impl Future<Output = Result<(), StoreError>> {
+        let (job, result) = self.job(doing, Some(Durability::Written), work);
+        if let Ok((connection, syncing)) = self.shared.connection.try_lock().as_deref_mut()
+            && self.shared.pending.load(Ordering::SeqCst) == 0
+            && begin_at_once(connection, job.writes, syncing).is_ok()
+        {
+            commit(connection, Ok(()), vec![job]);
+        } else {
+            self.queue(job);
+        }
+        result
+    }
+
+    fn queue(&self, job: Job) {
+        self.shared.pending.fetch_add(1, Ordering::SeqCst);
+        // If the thread is gone the job is dropped, which its result then says.
+        drop(self.jobs.send(job));
+    }
+
+    fn job<T: Send + 'static>(
+        &self,
+        doing: &'static str,
+        writes: Option<Durability>,
+        work: impl FnOnce(&Connection) -> Result<T, Failure> + Send + 'static,
+    ) -> (Job, impl Future<Output = Result<T, StoreError>>) {
         let (reply, replied) = oneshot::channel();
         let work: Work = Box::new(move |connection| {
             let result = connection
@@ -84,13 +129,12 @@ impl Database {
                 drop(reply.send(result));
             })
         });
-        // If the thread is gone the job is dropped, which the caller sees below.
-        drop(self.jobs.send(Job { writes, work }));
-        async move {
+        let result = async move {
             let result =
                 replied.await.unwrap_or_else(|_| Err("the store's thread has stopped".into()));
             result.map_err(|failure| explain(doing, &self.path, failure))
-        }
+        };
+        (Job { writes, work }, result)
     }
 }
 
@@ -131,33 +175,47 @@ fn create(path: &Path) -> Result<(), Failure> {
     Ok(path.parent().map_or(Ok(()), host_core::disk::sync_folder)?)
 }
 
-fn serve(connection: &Connection, queue: &Receiver<Job>) {
-    let mut syncing = None;
+fn serve(shared: &Shared, queue: &Receiver<Job>) {
     while let Ok(first) = queue.recv() {
         let batch: Vec<_> =
             std::iter::once(first).chain(queue.try_iter()).take(LARGEST_BATCH).collect();
         let writes = batch.iter().filter_map(|job| job.writes).max();
-        let mut state =
-            begin(connection, writes, &mut syncing).map_err(|error| text::with_causes(&error));
-        let mut reports = Vec::with_capacity(batch.len());
-        for job in batch {
-            reports.push((job.work)(state.as_ref().map(|()| connection).map_err(String::as_str)));
-            // A full disk can roll back the whole transaction, and not just one job's part.
-            if state.is_ok() && connection.is_autocommit() {
-                state = Err("the transaction was rolled back; the disk may be full".to_owned());
-            }
-        }
-        state =
-            state.and_then(|()| execute(connection, "COMMIT").map_err(|error| error.to_string()));
-        if let (Err(cause), false) = (&mut state, connection.is_autocommit())
-            && let Err(error) = execute(connection, "ROLLBACK")
-        {
-            *cause += &format!(", and rolling back failed: {error}");
-        }
-        reports
-            .into_iter()
-            .for_each(|report| report(state.as_ref().copied().map_err(String::as_str)));
+        let (connection, syncing) =
+            &mut *shared.connection.lock().unwrap_or_else(PoisonError::into_inner);
+        shared.pending.fetch_sub(batch.len(), Ordering::SeqCst);
+        commit(connection, begin(connection, writes, syncing), batch);
     }
+}
+
+/// Does the jobs in the transaction that has begun, and tells each how it went.
+fn commit(connection: &Connection, begun: rusqlite::Result<()>, batch: Vec<Job>) {
+    let mut state = begun.map_err(|error| text::with_causes(&error));
+    let mut reports = Vec::with_capacity(batch.len());
+    for job in batch {
+        reports.push((job.work)(state.as_ref().map(|()| connection).map_err(String::as_str)));
+        // A full disk can roll back the whole transaction, and not just one job's part.
+        if state.is_ok() && connection.is_autocommit() {
+            state = Err("the transaction was rolled back; the disk may be full".to_owned());
+        }
+    }
+    state = state.and_then(|()| execute(connection, "COMMIT").map_err(|error| error.to_string()));
+    if let (Err(cause), false) = (&mut state, connection.is_autocommit())
+        && let Err(error) = execute(connection, "ROLLBACK")
+    {
+        *cause += &format!(", and rolling back failed: {error}");
+    }
+    reports.into_iter().for_each(|report| report(state.as_ref().copied().map_err(String::as_str)));
+}
+
+/// Fails if another process is writing.
+fn begin_at_once(
+    connection: &Connection,
+    writes: Option<Durability>,
+    syncing: &mut Option<Durability>,
+) -> rusqlite::Result<()> {
+    connection.busy_timeout(Duration::ZERO)?;
+    let begun = begin(connection, writes, syncing);
+    connection.busy_timeout(BUSY_TIMEOUT).and(begun)
 }
 
 fn begin(

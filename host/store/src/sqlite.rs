@@ -62,7 +62,7 @@ impl Store for SqliteStore {
             session: session.clone(),
             key: 0,
             claim: format!("{}/{}", owner.name, self.claims.fetch_add(1, Ordering::Relaxed)).into(),
-            _owner: Arc::clone(owner),
+            owner: Arc::clone(owner),
         };
         let (session, claim, owners) =
             (session.clone(), Arc::clone(&journal.claim), self.owners.clone());
@@ -245,7 +245,7 @@ struct SqliteJournal {
     key: i64,
     /// The owning process's name, a slash, and a number that is new for each claim.
     claim: Arc<str>,
-    _owner: Arc<Owner>,
+    owner: Arc<Owner>,
 }
 
 #[async_trait]
@@ -254,7 +254,13 @@ impl Journal for SqliteJournal {
         let (key, claim) = (self.key, Arc::clone(&self.claim));
         let append =
             move |connection: &Connection| events::append(connection, key, &claim, &events);
-        self.database.run("write the journal", Some(durability), append).await
+        // The store has the only other handle on the owner.
+        match (durability, Arc::strong_count(&self.owner)) {
+            (Durability::Written, ..=2) => {
+                self.database.write_alone("write the journal", append).await
+            }
+            _ => self.database.run("write the journal", Some(durability), append).await,
+        }
     }
 }
 

@@ -84,7 +84,7 @@ impl From<Audit> for host_ops::audit::Query {
 }
 
 fn moment(text: &str) -> Result<Timestamp, String> {
-    let local = || Some(jiff::tz::TimeZone::system().to_timestamp(text.parse().ok()?).ok()?);
+    let local = || jiff::tz::TimeZone::system().to_timestamp(text.parse().ok()?).ok();
     let ago = || Span::try_from(text.to_owned()).ok().map(|span| Timestamp::now() - span.0);
     text.parse()
         .ok()

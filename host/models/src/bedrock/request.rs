@@ -57,10 +57,20 @@ struct Message<'a> {
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 enum Content<'a> {
     Text(Cow<'a, str>),
-    ReasoningContent(Reasoning),
-    ToolUse { tool_use_id: Cow<'a, str>, name: &'a str, input: &'a Json },
-    ToolResult { tool_use_id: Cow<'a, str>, content: Vec<Content<'a>> },
-    CachePoint { r#type: &'static str },
+    #[serde(rename = "reasoningContent")]
+    Reasoning(Reasoning),
+    ToolUse {
+        tool_use_id: Cow<'a, str>,
+        name: &'a str,
+        input: &'a Json,
+    },
+    ToolResult {
+        tool_use_id: Cow<'a, str>,
+        content: Vec<Content<'a>>,
+    },
+    CachePoint {
+        r#type: &'static str,
+    },
 }
 
 #[derive(Serialize)]
@@ -107,7 +117,7 @@ fn content(block: Block<'_>) -> Content<'_> {
     match block {
         Block::Text(text) => Content::Text(text),
         Block::Thought(Thought { text, signature, redacted }) => {
-            Content::ReasoningContent(match redacted.is_empty() {
+            Content::Reasoning(match redacted.is_empty() {
                 true => Reasoning::ReasoningText { text, signature },
                 false => Reasoning::RedactedContent(redacted),
             })

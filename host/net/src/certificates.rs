@@ -1,11 +1,13 @@
 //! Certificate files, and how long certificates have left.
 
 use std::path::Path;
+use std::sync::Arc;
 
 use host_core::{Fault, Finding, Size, disk};
 use jiff::Timestamp;
-use rustls::pki_types::CertificateDer;
+use rustls::ServerConfig;
 use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 /// Time enough to get a new certificate across an air gap.
 const WARNING_DAYS: i64 = 30;
@@ -20,9 +22,33 @@ pub fn read(what: &str, path: &Path) -> Result<Vec<CertificateDer<'static>>, Fau
 }
 
 pub fn in_pem(pem: &[u8]) -> Vec<CertificateDer<'static>> {
-    CertificateDer::pem_slice_iter(pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem))
-        .flatten()
-        .collect()
+    CertificateDer::pem_slice_iter(without_mark(pem)).flatten().collect()
+}
+
+fn without_mark(pem: &[u8]) -> &[u8] {
+    pem.strip_prefix("\u{feff}".as_bytes()).unwrap_or(pem)
+}
+
+/// What a server shows its clients.
+pub struct Identity {
+    pub tls: Arc<ServerConfig>,
+    pub expiry: Finding,
+}
+
+impl Identity {
+    pub fn read(certificate: &Path, key: &Path) -> Result<Self, Fault> {
+        let what = "the server's certificate";
+        let (chain, pem) = (read(what, certificate)?, disk::read("the server's key", key, Size::mebibytes(1))?);
+        let key = PrivateKeyDer::from_pem_slice(without_mark(&pem)).map_err(|_| {
+            Fault::new(format!("{} holds no PEM key", key.display()), "give one with no password")
+        })?;
+        let expiry = expiry(what, &chain[0]);
+        let tls = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+            .map_err(|error| Fault::new(format!("cannot set up TLS: {error}"), "give the key that belongs to the certificate"))?;
+        Ok(Self { tls: tls.into(), expiry })
+    }
 }
 
 /// A file of authorities is good for as long as any one of them is.

@@ -5,14 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
-use host_core::{Fault, Size, disk};
-use host_harness::{Config, TlsSettings};
+use host_core::{Fault, Size};
+use host_harness::Config;
 use host_service::{Service, log};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rustls::pki_types::PrivateKeyDer;
-use rustls::pki_types::pem::PemObject;
 use serde_json::json;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
@@ -38,8 +36,7 @@ pub struct Listener {
 
 impl Listener {
     pub fn bind(address: SocketAddr, config: &Config) -> Result<Self, Fault> {
-        let tls = config.settings.serve.tls.as_ref().map(|tls| acceptor(tls, config)).transpose();
-        let tls = tls.map_err(|fault| fault.at(config.source.place(&["serve", "tls"])))?;
+        let tls = config.server_identity()?.map(|identity| TlsAcceptor::from(identity.tls));
         let listen = || {
             let socket =
                 if address.is_ipv4() { TcpSocket::new_v4()? } else { TcpSocket::new_v6()? };
@@ -145,30 +142,6 @@ impl Connection {
             drop(connection.await);
         }
     }
-}
-
-fn acceptor(settings: &TlsSettings, config: &Config) -> Result<TlsAcceptor, Fault> {
-    let chain = host_net::certificates::read(
-        "the server's certificate",
-        &config.source.resolve(&settings.certificate),
-    )?;
-    let key =
-        disk::read("the server's key", &config.source.resolve(&settings.key), Size::mebibytes(1))?;
-    let unusable = |why: &dyn std::fmt::Display| {
-        Fault::new(
-            format!("cannot set up TLS: {why}"),
-            "give a PEM certificate and its key, with no password",
-        )
-    };
-    let key = PrivateKeyDer::from_pem_slice(&key).map_err(|error| unusable(&error))?;
-    let builder = rustls::ServerConfig::builder_with_provider(
-        rustls::crypto::aws_lc_rs::default_provider().into(),
-    )
-    .with_safe_default_protocol_versions();
-    let tls = builder
-        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-        .map_err(|error| unusable(&error))?;
-    Ok(Arc::new(tls).into())
 }
 
 /// Each running session holds a connection or two, and the usual soft limit is 1,024.

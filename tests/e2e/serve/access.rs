@@ -164,8 +164,12 @@ fn tls_is_a_setting() {
     let (site, _model) =
         company("[serve]\ntls = { certificate = \"both.pem\", key = \"both.pem\" }");
     site.host(["serve", "--listen", "127.0.0.1:0"]).exits(2).says("both.pem");
+    site.host(["doctor", "--offline"]).exits(1).says("both.pem");
     let authority = Authority::valid_until(2099);
-    site.write("both.pem", authority.issue(2099));
+    let pem = authority.issue(2099);
+    let (certificate, key) = pem.split_at(pem.rfind("-----BEGIN").unwrap());
+    site.write("both.pem", format!("\u{feff}{key}{certificate}").replace('\n', "\r\n"));
+    site.host(["doctor", "--offline"]).exits(0).says("the server's certificate is valid until");
     let served = Served::start(&site);
     let trusted = reqwest::Certificate::from_pem(authority.pem().as_bytes());
     let http = reqwest::Client::builder().no_proxy().tls_certs_only(trusted).build().unwrap();

@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 
-use host_core::{Size, Span};
+use host_core::{Fault, Size, Span};
 use host_net::Address;
+use host_net::certificates::Identity;
 use serde::Deserialize;
 
-use crate::Selection;
+use crate::{Config, Selection};
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -58,6 +59,16 @@ impl Default for ServeSettings {
 pub struct TlsSettings {
     pub certificate: PathBuf,
     pub key: PathBuf,
+}
+
+impl Config {
+    pub fn server_identity(&self) -> Result<Option<Identity>, Fault> {
+        let read = |TlsSettings { certificate, key }: &TlsSettings| {
+            Identity::read(&self.source.resolve(certificate), &self.source.resolve(key))
+                .map_err(|fault| fault.at(self.source.place(&["serve", "tls"])))
+        };
+        self.settings.serve.tls.as_ref().map(read).transpose()
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

@@ -87,7 +87,7 @@ pub async fn examine(found: Result<Found, Faults>, contact: Contact) -> Report {
         findings.faults.extend(of_model.faults);
         findings.notes.extend(of_model.notes);
     }
-    report.certificates = examine_authorities(harness.config(), findings);
+    report.certificates = examine_certificates(harness.config(), findings);
     report.storage = storage::examine(&harness, findings).await;
     report.storage.extend(indexes::examine(&harness, contact, findings).await);
     report
@@ -126,7 +126,7 @@ async fn examine_plugins(
     reports
 }
 
-fn examine_authorities(config: &Config, findings: &mut Findings) -> Vec<String> {
+fn examine_certificates(config: &Config, findings: &mut Findings) -> Vec<String> {
     let files: BTreeSet<_> =
         config.settings.ca_files().map(|file| config.source.resolve(file)).collect();
     let mut lines = Vec::new();
@@ -137,6 +137,9 @@ fn examine_authorities(config: &Config, findings: &mut Findings) -> Vec<String> 
         {
             lines.extend(findings.take(finding, || Some(Place { file, line: None })));
         }
+    }
+    if let Some(Some(identity)) = findings.faults.keep(config.server_identity()) {
+        lines.extend(findings.take(identity.expiry, || Some(config.source.place(&["serve", "tls"]))));
     }
     lines
 }

@@ -1,5 +1,6 @@
 //! Connects the contract's two functions to a plugin's tools.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::marker::PhantomData;
 
@@ -48,12 +49,12 @@ pub trait Plugin {
     note = "return `host_sdk::Result<T>`, where `T` derives `Serialize` and `JsonSchema`"
 )]
 pub trait Reply {
-    type Value: Serialize + JsonSchema;
+    type Value: Serialize + JsonSchema + Any;
 
     fn into_found(self) -> Result<Found<Self::Value>>;
 }
 
-impl<T: Serialize + JsonSchema> Reply for Result<T> {
+impl<T: Serialize + JsonSchema + Any> Reply for Result<T> {
     type Value = T;
 
     fn into_found(self) -> Result<Found<T>> {
@@ -61,7 +62,7 @@ impl<T: Serialize + JsonSchema> Reply for Result<T> {
     }
 }
 
-impl<T: Serialize + JsonSchema> Reply for Result<Found<T>> {
+impl<T: Serialize + JsonSchema + Any> Reply for Result<Found<T>> {
     type Value = T;
 
     fn into_found(self) -> Self {
@@ -80,6 +81,15 @@ pub fn call<Arguments: DeserializeOwned, R: Reply>(
     let size_hint = arguments.len();
     let arguments = serde_json::from_str(arguments).map_err(Error::invalid_input)?;
     Ok(match run(arguments).into_found()? {
+        // A long text is the usual large answer, and serde_json escapes one a byte at a time.
+        Found::Match(ref value)
+            if let Some(text) = (value as &dyn Any).downcast_ref::<String>() =>
+        {
+            let mut json = String::with_capacity(text.len() + text.len() / 16 + 2);
+            json.push('"');
+            v_jsonescape::escape_string(text, &mut json);
+            Answer::Value(json + "\"")
+        }
         Found::Match(value) => {
             // Growing a buffer copies it, and each page touched must be reset after the call.
             let mut json = Vec::with_capacity(size_hint);

@@ -17,6 +17,7 @@ mod files;
 mod graph_check;
 mod graphs;
 mod http;
+mod improving;
 mod loader;
 mod mcp;
 mod memory;

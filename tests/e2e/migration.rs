@@ -18,6 +18,9 @@ fn a_session_in_a_store_of_version_1_opens_whole_and_goes_on() {
     assert_eq!(event_kinds(&site, "old").len(), 8);
     assert_eq!(site.host(["run", "--session", "old", "Sure?"]).exits(0).stdout, "Yes.\n");
 
+    // That version sent other requests.
+    site.host(["replay", "old"]).exits(1).says("departs at step:1");
+    site.forgo_replay("old");
     let sent = model.requests()[0].to_string();
     assert!(
         sent.contains("Forty lines.") && sent.matches("a line of the log").count() == 40,

@@ -18,6 +18,12 @@ pub(crate) fn calls_beside_a_peer() {
     let Ok(peer) = std::env::var(PEER) else {
         return println!("set {PEER} to a server to compare with");
     };
+    // How much of a program is mapped depends on how it came into the page cache, so both are read anew.
+    for program in [HOST, peer.split(' ').next().unwrap()] {
+        let file = std::fs::File::open(program).unwrap();
+        file.sync_all().unwrap();
+        rustix::fs::fadvise(file, 0, None, rustix::fs::Advice::DontNeed).unwrap();
+    }
     let start = |mut command: Command| McpClient::start(command.stderr(Stdio::null()));
     let ours = || start(site.command(["mcp"]));
     let theirs = || {

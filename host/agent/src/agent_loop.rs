@@ -1,13 +1,11 @@
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use futures::future::join_all;
 use host_context::{History, Shelf, slim};
 use host_core::{
-    Called, Context, Digest, Effect, ErrorKind, EventKind, EventPath, Json, ModelError, Offer,
-    Outcome, Reply, Request, Schema, Setup, Shares, Span, StoreError, ToolCall, ToolSpec, Tools,
-    Usage, Worked, Worker, text,
+    Called, Context, Digest, Effect, ErrorKind, EventKind, Halt, Json, ModelError, Offer, Outcome,
+    Schema, Setup, Shares, Span, StoreError, ToolCall, ToolSpec, Tools, Worked, Worker, text,
 };
 use serde_json::{Value, json};
 use tokio::time::Instant;
@@ -15,16 +13,13 @@ use tokio::time::Instant;
 use crate::built_in::{Aids, BuiltIn};
 use crate::conversation::Conversation;
 use crate::economy::Frame;
-use crate::route::{Audience, Halt, Route};
+use crate::route::Route;
 use crate::run::MOST_REPEATS;
-use crate::translate::{Rejection, Translator};
 
 /// An unusable reply is asked for again twice.
 const MOST_REJECTIONS: usize = 3;
 
-const MOST_OVERFLOWS: u32 = 6;
-
-pub(crate) const DAY_IS_SPENT: &str = "the user's tokens for today are spent";
+const TIME_IS_UP: &str = "the limit on time is reached";
 
 /// All that a loop is made of.
 pub struct Blueprint {
@@ -53,10 +48,10 @@ pub struct Loop {
     route: Route,
     tiers_above: Vec<Route>,
     pub(crate) summariser: Route,
-    output_schema: Option<Schema>,
+    pub(crate) output_schema: Option<Schema>,
     tools: Arc<dyn Tools>,
     /// Those of `tools`, and then the built-in ones.
-    specs: Vec<Arc<ToolSpec>>,
+    pub(crate) specs: Vec<Arc<ToolSpec>>,
     pub(crate) shelf: Shelf,
     pub(crate) built_in: Vec<Offer>,
     pub(crate) aids: Option<Aids>,
@@ -117,7 +112,9 @@ impl Loop {
         }
         self.read_memory(&conversation, context).await?;
         // A tenth of the time is kept for the last turn.
-        let working = context.until(context.deadline - time_left(context) / 10);
+        let working = context.until(
+            context.deadline - context.deadline.saturating_duration_since(Instant::now()) / 10,
+        );
         let new_step = || working.until(Instant::now() + self.limits.step_timeout.0);
         let mut step = new_step();
         loop {
@@ -158,9 +155,14 @@ impl Loop {
         conversation: &Conversation,
         context: &Context,
     ) -> Result<(), StoreError> {
-        let facts = match self.aids.as_ref().and_then(|aids| aids.memory.as_ref()) {
-            Some(memory) => memory.facts(&context.user).await?,
-            None => Default::default(),
+        let memory = self.aids.as_ref().and_then(|aids| aids.memory.as_ref());
+        let facts = match (memory, context.recorder.tape()) {
+            (None, _) => Default::default(),
+            (Some(memory), None) => memory.facts(&context.user).await?,
+            (Some(_), Some(tape)) => match tape.due(&context.path) {
+                Some(EventKind::Remembered(facts)) => facts,
+                _ => return Ok(()),
+            },
         };
         let told = |event: &host_core::Event| {
             if let EventKind::Remembered(told) = &event.kind { Some(*told == facts) } else { None }
@@ -185,11 +187,11 @@ impl Loop {
         conversation: &Conversation,
         shares: Shares,
         working: &Context,
-    ) -> Option<String> {
+    ) -> Result<Option<String>, StoreError> {
         let run = &conversation.run;
         // One more step must leave enough for a last turn of about the same size.
         let requests = if run.steps == 0 { 1 } else { 2 };
-        if run.steps >= self.limits.max_steps {
+        Ok(if run.steps >= self.limits.max_steps {
             Some(format!(
                 "the limit of {} is reached",
                 text::count(self.limits.max_steps as usize, "step")
@@ -199,8 +201,8 @@ impl Loop {
         } else if working.budget.left() < conversation.tokens_in(shares).saturating_mul(requests) {
             Some("the limit on tokens is reached".to_owned())
         } else {
-            time_left(working).is_zero().then(|| "the limit on time is reached".to_owned())
-        }
+            working.is_out_of_time()?.then(|| TIME_IS_UP.to_owned())
+        })
     }
 
     async fn step(
@@ -222,20 +224,22 @@ impl Loop {
                 ),
             ));
         }
-        if let Some(reason) = self.limit_reached(conversation, frame.shares(conversation), working)
+        if let Some(reason) =
+            self.limit_reached(conversation, frame.shares(conversation), working)?
         {
             return step.stage(EventKind::LimitReached { reason }).map(|()| None);
         }
         Ok(match self.ask(conversation, &frame, step).await? {
             Ok(()) => None,
             Err((_, Halt::Cancelled)) => Some(Worked::Cancelled),
-            Err((_, Halt::OutOfTokens)) => step
-                .stage(EventKind::LimitReached { reason: DAY_IS_SPENT.to_owned() })
-                .map(|()| None)?,
-            // The run's time is a limit like the others, and is met as one.
-            Err((_, Halt::OutOfTime)) if time_left(working).is_zero() => None,
-            Err((_, Halt::OutOfTime)) => {
-                let reason = format!("a step took over its limit of {}", self.limits.step_timeout);
+            Err((_, halt @ (Halt::OutOfTokens | Halt::OutOfTime))) => {
+                let reason = match halt {
+                    Halt::OutOfTime if working.is_out_of_time()? => TIME_IS_UP.to_owned(),
+                    Halt::OutOfTime => {
+                        format!("a step took over its limit of {}", self.limits.step_timeout)
+                    }
+                    _ => halt.to_string(),
+                };
                 step.stage(EventKind::LimitReached { reason }).map(|()| None)?
             }
             Err((_, Halt::Model(error @ ModelError::Overflow(_)))) if run.steps > 0 => {
@@ -272,85 +276,6 @@ impl Loop {
             }
         }
         Ok(Some(partial(run.account(), reason)))
-    }
-
-    /// Records one move: room made for the request, a reply to act on, or one to correct.
-    async fn ask(
-        &self,
-        conversation: &Conversation,
-        frame: &Frame,
-        context: &Context,
-    ) -> Result<Result<(), (&str, Halt)>, StoreError> {
-        let (route, shares) = (self.route(conversation), frame.shares(conversation));
-        let context = context.at(conversation.next_step());
-        if self.make_room(conversation, shares, &context).await? {
-            return Ok(if time_left(&context).is_zero() {
-                Err((&route.first.name, Halt::OutOfTime))
-            } else {
-                Ok(())
-            });
-        }
-        // Some servers cut a prompt that is too long, and say nothing.
-        let tokens = conversation.tokens_in(shares).max(Usage::estimate(shares.total()));
-        if let Some(window) = self.window(conversation).filter(|&window| tokens > window) {
-            let error = ModelError::Overflow(format!("about {tokens} tokens, of {window}"));
-            return Ok(Err((&route.first.name, Halt::Model(error))));
-        }
-        frame.news(conversation).map_or(Ok(()), |framed| context.stage(framed))?;
-        let request = Request {
-            instructions: &frame.instructions,
-            messages: conversation.history.messages(),
-            tools: &frame.tools,
-            max_output: None,
-        };
-        let audience = if context.path.depth_in(&EventPath::root()) == Some(1) {
-            Audience::Watching
-        } else {
-            Audience::Nobody
-        };
-        let (name, replied) = route.ask(&request, audience, &context).await?;
-        let (run, model) = (&conversation.run, name.to_owned());
-        // A request that can be made no smaller is sent once more: llama.cpp's slots share one window.
-        let may_fit = run.overflows == 0
-            || (run.overflows < MOST_OVERFLOWS
-                && run.overflowed_at.is_some_and(|bytes| shares.total() < bytes));
-        let event = match replied {
-            Ok(draft) => {
-                let (usage, specs) =
-                    (draft.usage, if frame.tools.is_empty() { &[][..] } else { &self.specs });
-                match self.translator(conversation, specs).translate(draft, &context.path) {
-                    Ok(reply) => EventKind::Replied { reply, usage, model, shares },
-                    Err(Rejection { reply, problem }) => {
-                        EventKind::Rejected { reply: *reply, problem, usage, model }
-                    }
-                }
-            }
-            Err(Halt::Model(ModelError::Garbled(problem))) => EventKind::Rejected {
-                reply: Reply::default(),
-                problem,
-                usage: Usage::default(),
-                model,
-            },
-            Err(Halt::Model(ModelError::Overflow(cause))) if may_fit => {
-                EventKind::Overflowed { bytes: shares.total(), cause }
-            }
-            Err(halt) => return Ok(Err((name, halt))),
-        };
-        context.stage(event).map(Ok)
-    }
-
-    fn translator<'a>(
-        &'a self,
-        conversation: &'a Conversation,
-        tools: &'a [Arc<ToolSpec>],
-    ) -> Translator<'a> {
-        let history = self.aids.is_some().then_some(&conversation.history);
-        Translator {
-            tools,
-            output_schema: self.output_schema.as_ref(),
-            used_ids: &conversation.call_ids,
-            history,
-        }
     }
 
     /// Makes the next call, or all of the next run of `read` calls side by side.
@@ -398,7 +323,16 @@ impl Loop {
             self.room(conversation, self.frame(conversation).shares(conversation)).ceiling;
         let room =
             (aids.largest_result.0 / 4 * 3).min(ceiling.map_or(usize::MAX, |bytes| bytes / 3));
-        let outcome = aids.call(own, self.tools.specs(), conversation, room, &context).await?;
+        let outcome = match context.recorder.tape().filter(|_| changes_memory) {
+            Some(tape) => {
+                self.read_memory(conversation, &context).await?;
+                let Some(EventKind::Finished { outcome, .. }) = tape.next(&context.path) else {
+                    return Ok(Called::Cancelled);
+                };
+                outcome
+            }
+            None => aids.call(own, self.tools.specs(), conversation, room, &context).await?,
+        };
         if changes_memory {
             self.read_memory(conversation, &context).await?;
         }
@@ -435,10 +369,6 @@ impl Worker for Loop {
             .map(|model| model.fingerprint);
         Digest::of_json(json!([self.setup, models.collect::<Vec<_>>()]))
     }
-}
-
-fn time_left(context: &Context) -> Duration {
-    context.deadline.saturating_duration_since(Instant::now())
 }
 
 fn partial(answer: String, reason: &str) -> Worked {

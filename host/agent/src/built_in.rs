@@ -11,6 +11,7 @@ use crate::conversation::Conversation;
 
 const RECALL: &str = "recall";
 const LOAD: &str = "load";
+pub const BUILT_IN_TOOLS: [&str; 3] = [RECALL, REMEMBER, LOAD];
 
 /// What keeps a context small with nothing lost. A loop without these shortens no result.
 #[derive(Clone)]
@@ -63,7 +64,7 @@ impl BuiltIn {
 
     /// Whether a handle among this tool's arguments is to be left as it is.
     pub(crate) fn is_named(name: &str) -> bool {
-        [RECALL, REMEMBER, LOAD].contains(&name)
+        BUILT_IN_TOOLS.contains(&name)
     }
 }
 

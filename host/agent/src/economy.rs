@@ -2,14 +2,14 @@
 
 use host_context::{Relief, Room};
 use host_core::{
-    Context, EventKind, Finish, Json, Message, ModelError, Offer, Request, Shares, StoreError,
-    Usage, text,
+    Context, EventKind, Finish, Halt, Json, Message, ModelError, Offer, Request, Shares,
+    StoreError, Usage,
 };
 use serde_json::Value;
 
 use crate::Loop;
 use crate::conversation::Conversation;
-use crate::route::{Audience, Halt};
+use crate::route::Audience;
 use crate::translate::spoken;
 
 /// A request this small fits any window, so the server is not asked for its own.
@@ -131,9 +131,9 @@ impl Loop {
         conversation: &Conversation,
         shares: Shares,
         context: &Context,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<Result<bool, Halt>, StoreError> {
         if let Some(tokens) = self.unknown_window(conversation, shares, context).await? {
-            return context.stage(EventKind::Window { tokens }).map(|()| true);
+            return context.stage(EventKind::Window { tokens }).map(|()| Ok(true));
         }
         let room = self.room(conversation, shares);
         let is_paused = conversation
@@ -144,7 +144,7 @@ impl Loop {
             Some(Relief::Summarise { through, .. }) if !is_paused => {
                 match self.summarise(conversation, through, room, context).await? {
                     Some(event) => event,
-                    None => return Ok(true),
+                    None => return Ok(Err(Halt::Cancelled)),
                 }
             }
             // Without `recall`, what is left out would be out of the model's reach.
@@ -157,9 +157,9 @@ impl Loop {
                     model: String::new(),
                 }
             }
-            Some(Relief::Summarise { .. }) | None => return Ok(false),
+            Some(Relief::Summarise { .. }) | None => return Ok(Ok(false)),
         };
-        context.stage(event).map(|()| true)
+        context.stage(event).map(|()| Ok(true))
     }
 
     /// The window that the server tells of, where that is news.
@@ -172,6 +172,11 @@ impl Loop {
         let model = &self.route(conversation).first;
         if model.window.is_some() || shares.total() < FITS_ANYWHERE {
             return Ok(None);
+        }
+        match context.recorder.tape().map(|tape| tape.due(&context.path)) {
+            Some(Some(EventKind::Window { tokens })) => return Ok(Some(tokens)),
+            Some(_) => return Ok(None),
+            None => {}
         }
         // Ollama tells only of a model that it has loaded, so silence before the first reply is not final.
         let ask = async || match model.model.window().await {
@@ -192,6 +197,14 @@ impl Loop {
         room: Room,
         context: &Context,
     ) -> Result<Option<EventKind>, StoreError> {
+        if let Some(tape) = context.recorder.tape() {
+            return Ok(match tape.answer(&context.path).await {
+                Some(EventKind::Summarised { summary, usage, model, .. }) => {
+                    Some(EventKind::Summarised { through, summary, usage, model })
+                }
+                next => next.filter(|failed| matches!(failed, EventKind::NotSummarised { .. })),
+            });
+        }
         let transcript = conversation.history.transcript(through);
         let messages = [Message::User(transcript)];
         let request = Request {
@@ -222,12 +235,8 @@ impl Loop {
                 }));
             }
             Ok(draft) => ("the reply was empty, or cut off".to_owned(), draft.usage),
-            Err(Halt::Model(error)) => (text::with_causes(&error), Usage::default()),
-            Err(Halt::OutOfTokens) => {
-                (crate::agent_loop::DAY_IS_SPENT.to_owned(), Usage::default())
-            }
-            Err(Halt::OutOfTime) => ("it took too long".to_owned(), Usage::default()),
             Err(Halt::Cancelled) => return Ok(None),
+            Err(halt) => (halt.to_string(), Usage::default()),
         };
         Ok(Some(EventKind::NotSummarised { cause: format!("model {model}: {cause}"), usage }))
     }

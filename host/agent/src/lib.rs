@@ -4,6 +4,7 @@
 //! after a wait or a crash is the same as running.
 
 mod agent_loop;
+mod ask;
 mod built_in;
 mod conversation;
 mod economy;
@@ -14,6 +15,6 @@ mod sent;
 mod translate;
 
 pub use agent_loop::{Blueprint, Loop, LoopLimits};
-pub use built_in::Aids;
+pub use built_in::{Aids, BUILT_IN_TOOLS};
 pub use route::{Candidate, Route};
 pub use sent::{Sent, sent};

@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use host_core::{
-    Context, Draft, EventKind, Guard, Health, Incident, Model, ModelError, Price, Request,
+    Context, Draft, EventKind, Guard, Halt, Health, Incident, Model, ModelError, Price, Request,
     StoreError,
 };
 use tokio::sync::OnceCell;
@@ -39,14 +39,6 @@ pub struct Candidate {
 pub struct Route {
     pub first: Candidate,
     pub fallbacks: Vec<Candidate>,
-}
-
-/// Why a request came to nothing.
-pub(crate) enum Halt {
-    Cancelled,
-    OutOfTime,
-    OutOfTokens,
-    Model(ModelError),
 }
 
 /// Whether a person watches the reply arrive.

@@ -71,6 +71,7 @@ impl Project {
             "--message-format",
             "json-render-diagnostics",
         ]);
+        cargo.args(["--config", "target.wasm32-wasip2.rustflags=['-Ctarget-feature=+simd128']"]);
         if self.vendor().is_some() {
             cargo.args([
                 "--config",

@@ -35,6 +35,8 @@ pub struct Loader {
     pub staged: Option<(PluginName, PathBuf)>,
     /// Whether that one is its author's own, and needs no pin.
     pub is_staged_trusted: bool,
+    /// Whether the plugins are a release's, for which earlier pins hold.
+    pub is_released: bool,
     pub protected: Protected,
     pub workspace: Option<Workspace>,
     pub purpose: Purpose,
@@ -225,7 +227,9 @@ impl Loader {
             let admitted = self.signing.admit(&package.manifest.name, pinned.signer.as_ref());
             admitted.map(|()| pinned.clone()).map_err(|fault| fault.in_file(package.source.path()))
         };
-        let trusted = lock.check(package).and_then(admit);
+        let trusted =
+            if self.is_released { lock.check_released(package) } else { lock.check(package) }
+                .and_then(admit);
         entry.pinned = match &trusted {
             _ if self.purpose == Purpose::Review
                 && (trusted.is_err() || package.signature()?.is_some()) =>

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::Package;
 use crate::signature::PublicKey;
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 const HEADER: &str = "# The plugins that this set-up trusts. `host plugin` writes this file.\n";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,9 @@ pub struct Lock {
     version: u32,
     #[serde(default)]
     pub plugins: BTreeMap<PluginName, Pinned>,
+    /// Pins that later ones have replaced. They hold for releases alone, until they are revoked.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub earlier: BTreeMap<PluginName, Vec<Pinned>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,7 +38,7 @@ pub struct Pinned {
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { version: FORMAT_VERSION, plugins: BTreeMap::new() }
+        Self { version: FORMAT_VERSION, plugins: BTreeMap::new(), earlier: BTreeMap::new() }
     }
 }
 
@@ -51,7 +54,58 @@ impl Lock {
 
     pub fn parse(source: &Source) -> Result<Self, Faults> {
         source.require_version("the lock file", FORMAT_VERSION)?;
-        source.parse().strict()
+        Ok(Self { version: FORMAT_VERSION, ..source.parse().strict()? })
+    }
+
+    /// Replaces a plugin's pin. With `None`, it loses its earlier ones too.
+    pub fn set(&mut self, plugin: &PluginName, pinned: Option<Pinned>) {
+        let Some(pinned) = pinned else {
+            self.earlier.remove(plugin);
+            return drop(self.plugins.remove(plugin));
+        };
+        self.revoke(plugin, pinned.pin);
+        if let Some(replaced) = self.plugins.insert(plugin.clone(), pinned) {
+            self.keep(plugin, replaced);
+        }
+    }
+
+    /// Trusts a pin for releases.
+    pub fn keep(&mut self, plugin: &PluginName, pinned: Pinned) {
+        if self.find(plugin, pinned.pin).is_none() {
+            self.earlier.entry(plugin.clone()).or_default().push(pinned);
+        }
+    }
+
+    /// Takes out an earlier pin.
+    pub fn revoke(&mut self, plugin: &PluginName, pin: Digest) {
+        let kept: Vec<_> = self
+            .earlier
+            .remove(plugin)
+            .into_iter()
+            .flatten()
+            .filter(|pinned| pinned.pin != pin)
+            .collect();
+        self.earlier.extend((!kept.is_empty()).then(|| (plugin.clone(), kept)));
+    }
+
+    /// Among the present pin and the earlier ones.
+    pub fn find(&self, plugin: &PluginName, pin: Digest) -> Option<&Pinned> {
+        self.plugins
+            .get(plugin)
+            .into_iter()
+            .chain(self.earlier.get(plugin).into_iter().flatten())
+            .find(|pinned| pinned.pin == pin)
+    }
+
+    /// Like [`Self::check`], for a release's plugin.
+    pub fn check_released(&self, package: &Package) -> Result<&Pinned, Fault> {
+        let crate::Manifest { name, version, .. } = &package.manifest;
+        self.find(name, package.pin).ok_or_else(|| {
+            let message =
+                format!("the release has `{name}` {version}, which this site does not trust");
+            Fault::new(message, "promote a release without it, or add that version again")
+                .in_file(package.source.path())
+        })
     }
 
     #[expect(clippy::expect_used, reason = "it holds only strings and tables")]

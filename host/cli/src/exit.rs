@@ -14,6 +14,12 @@ pub(crate) enum Exit {
     Cancelled = 130,
 }
 
+impl Exit {
+    pub(crate) fn done_if(is_well: bool) -> Self {
+        if is_well { Self::Done } else { Self::Failed }
+    }
+}
+
 impl From<Status> for Exit {
     fn from(status: Status) -> Self {
         match status {

@@ -76,6 +76,15 @@ impl Context {
         self.cancel.is_cancelled() || self.pause.is_cancelled()
     }
 
+    /// Whether the deadline has passed. That it has is recorded, since the work then takes another way.
+    pub fn is_out_of_time(&self) -> Result<bool, StoreError> {
+        let has_passed = match self.recorder.tape() {
+            Some(tape) => tape.due(&self.path) == Some(EventKind::OutOfTime),
+            None => Instant::now() >= self.deadline,
+        };
+        if has_passed { self.stage(EventKind::OutOfTime).map(|()| true) } else { Ok(false) }
+    }
+
     /// The same limits, for work at another path.
     pub fn at(&self, path: EventPath) -> Self {
         Self { path, ..self.clone() }

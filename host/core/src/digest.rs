@@ -25,6 +25,11 @@ impl Digest {
         hex::encode(&self.0[..16])
     }
 
+    /// As good as a random number, and always the same.
+    pub fn number(&self) -> u64 {
+        u64::from_be_bytes(std::array::from_fn(|index| self.0[index]))
+    }
+
     /// Enough digits to tell two digests apart by eye.
     pub fn short(&self) -> String {
         hex::encode(&self.0[..6])

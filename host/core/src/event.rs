@@ -11,8 +11,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Decision, Digest, Effect, Ending, EventPath, Json, Next, Outcome, Question, Reply,
-    SessionId, Shares, Status, ToolName, Transition, Usage, UserName,
+    Access, Decision, Digest, Effect, Ending, EventPath, Halt, Json, Next, Outcome, Question,
+    ReleaseName, Reply, SessionId, Shares, Status, ToolName, Transition, Usage, UserName,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -72,6 +72,13 @@ pub enum EventKind {
         #[serde(default)]
         model: String,
     },
+    /// A request brought no reply, and is not made again.
+    Unanswered {
+        model: String,
+        halt: Halt,
+    },
+    /// The work at this path has found its deadline passed.
+    OutOfTime,
     Incident(Incident),
     /// The server has told how many tokens a request may hold.
     Window {
@@ -159,6 +166,8 @@ impl EventKind {
             | Self::Imported(_)
             | Self::Queued { .. }
             | Self::Entered { .. }
+            | Self::Unanswered { .. }
+            | Self::OutOfTime
             | Self::Asked(Question::Value { .. })
             | Self::Incident(_)
             | Self::Window { .. }
@@ -174,6 +183,15 @@ impl EventKind {
             | Self::Decided { .. }
             | Self::Finished { .. }
             | Self::Stopped(_) => Vec::new(),
+        }
+    }
+
+    /// The call that it begins, or asks about.
+    pub fn execution(&self) -> Option<&Execution> {
+        match self {
+            Self::Intent(execution) => Some(execution),
+            Self::Asked(question) => question.execution(),
+            _ => None,
         }
     }
 
@@ -287,6 +305,9 @@ pub struct Start {
     pub config_digest: Digest,
     /// The version of the host that began the session.
     pub release: String,
+    /// The release of the set-up that it stays on, if there was one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub runs_on: Option<ReleaseName>,
     pub workspace: Option<Workspace>,
 }
 

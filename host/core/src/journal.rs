@@ -8,7 +8,9 @@ use async_trait::async_trait;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Event, EventPath, PluginName, SessionId, Status, ToolName, UserName};
+use crate::{
+    Digest, Event, EventPath, PluginName, ReleaseName, SessionId, Status, ToolName, UserName,
+};
 
 #[async_trait]
 pub trait Store: crate::KeyValue {
@@ -102,6 +104,7 @@ pub struct SessionFilter {
     pub status: Option<Status>,
     /// See [`crate::EventKind::Queued`].
     pub queue: Option<String>,
+    pub release: Option<ReleaseName>,
     /// Of the last change of status.
     pub since: Option<Timestamp>,
     pub before: Option<Timestamp>,
@@ -122,6 +125,8 @@ pub struct SessionSummary {
     pub owned: bool,
     pub user: UserName,
     pub subject: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub release: Option<ReleaseName>,
     /// The start of the first message.
     pub title: String,
     pub tokens: u64,
@@ -159,6 +164,23 @@ pub enum Act {
     },
     Removed {
         plugin: PluginName,
+    },
+    /// An earlier pin, which releases could still run.
+    Revoked {
+        plugin: PluginName,
+        pin: Digest,
+    },
+    ReleaseAdded {
+        name: ReleaseName,
+    },
+    Promoted {
+        name: ReleaseName,
+        to: String,
+        accepted_drop: Option<String>,
+    },
+    RolledBack {
+        name: ReleaseName,
+        reason: String,
     },
     TokenCreated {
         name: UserName,

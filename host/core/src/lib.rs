@@ -20,7 +20,9 @@ mod recorder;
 mod schema;
 mod secret;
 mod source;
+mod stand_in;
 mod state;
+mod tape;
 pub mod text;
 mod tool;
 mod units;
@@ -42,10 +44,10 @@ pub use json::Json;
 pub use key_value::KeyValue;
 pub use lifecycle::{Ending, Status};
 pub use model::{
-    Draft, DraftCall, Finish, Message, Model, ModelError, Offer, OnText, Price, Reply, Request,
-    Shares, Tier, ToolCall, Usage,
+    Draft, DraftCall, Finish, Halt, Message, Model, ModelError, Offer, OnText, Price, Reply,
+    Request, Shares, Tier, ToolCall, Usage,
 };
-pub use names::{NameError, PluginName, SessionId, SlotName, ToolName, UserName};
+pub use names::{NameError, PluginName, ReleaseName, SessionId, SlotName, ToolName, UserName};
 pub use observer::{Observer, Progress, Unobserved};
 pub use path::EventPath;
 pub use question::{Decision, Question, Wait};
@@ -53,7 +55,9 @@ pub use recorder::Recorder;
 pub use schema::{Schema, SchemaError, Unknown};
 pub use secret::{REDACTED, Secret};
 pub use source::{Parsed, Source};
+pub use stand_in::{CannedReply, StandIn};
 pub use state::{SessionState, Spent};
+pub use tape::{Departure, Tape};
 pub use tool::{Access, Effect, ErrorKind, Outcome, ToolError, ToolSpec};
 pub use units::{Rate, Size, Span};
 pub use work::{Next, Transition, Worked, Worker};

@@ -221,8 +221,23 @@ impl AddAssign for Usage {
     }
 }
 
+/// Why a request came to nothing, after its retries and fallbacks.
+#[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Halt {
+    #[error("it was cancelled")]
+    Cancelled,
+    #[error("it took too long")]
+    OutOfTime,
+    #[error("the user's tokens for today are spent")]
+    OutOfTokens,
+    #[error(transparent)]
+    Model(ModelError),
+}
+
 /// Why a request brought no reply, sorted by what can be done about it.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, thiserror::Error, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum ModelError {
     /// The same request may work later.
     #[error("{message}")]

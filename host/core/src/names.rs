@@ -106,6 +106,20 @@ name!(
 );
 
 name!(
+    /// Names a release. [`ReleaseName::draft`] stands for the files as they are.
+    ReleaseName,
+    "release name",
+    "use up to 64 letters, digits, dots, underscores and hyphens",
+    |name| is_made_of(name, 64, |c| c.is_alphanumeric() || matches!(c, '.' | '_' | '-'))
+);
+
+impl ReleaseName {
+    pub fn draft() -> Self {
+        Self("draft".into())
+    }
+}
+
+name!(
     /// The person on whose behalf something is done.
     UserName,
     "user name",
@@ -141,6 +155,11 @@ impl UserName {
     /// For what the host does unasked.
     pub fn host() -> Self {
         Self("(host)".into())
+    }
+
+    /// One that nothing is known of.
+    pub fn stranger() -> Self {
+        Self(format!("user-{}", SessionId::random()).into())
     }
 
     /// The account that runs this process.

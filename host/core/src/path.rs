@@ -60,6 +60,11 @@ impl EventPath {
         }
     }
 
+    /// Whether it is that of a call that a plugin has made to another.
+    pub fn is_inner_call(&self) -> bool {
+        self.0.rsplit('/').take(2).filter(|segment| segment.starts_with("call:")).count() == 2
+    }
+
     /// The names of the loops, graphs and nodes that this path lies in, from the outermost.
     pub fn scope_names(&self) -> impl DoubleEndedIterator<Item = &str> {
         self.0.split('/').filter_map(|segment| segment.strip_prefix("scope:"))

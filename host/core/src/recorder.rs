@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use crate::{
     Digest, Durability, Effect, Event, EventKind, EventPath, FORMAT_VERSION, Journal, Observer,
-    SessionId, SessionState, StoreError,
+    SessionId, SessionState, StoreError, Tape, Unobserved,
 };
 
 /// A session that this process owns.
@@ -18,10 +18,12 @@ pub struct Recorder {
     staged: Mutex<Vec<Event>>,
     state: RwLock<SessionState>,
     observer: Arc<dyn Observer>,
+    tape: Option<Arc<Tape>>,
 }
 
 struct Writer {
-    journal: Box<dyn Journal>,
+    /// `None` in a replay.
+    journal: Option<Box<dyn Journal>>,
     /// After one failure the journal lacks events that the state has, so nothing more is written.
     failure: Option<StoreError>,
 }
@@ -35,11 +37,29 @@ impl Recorder {
     ) -> Self {
         Self {
             session,
-            writer: Writer { journal, failure: None }.into(),
+            tape: None,
+            writer: Writer { journal: Some(journal), failure: None }.into(),
             staged: Mutex::default(),
             state: RwLock::new(SessionState::fold(events)),
             observer,
         }
+    }
+
+    /// Goes on from `earlier`, stores nothing, and holds each new event against the tape.
+    pub fn replaying(session: SessionId, earlier: &[Event], tape: Arc<Tape>) -> Self {
+        Self {
+            session,
+            tape: Some(tape),
+            writer: Writer { journal: None, failure: None }.into(),
+            staged: Mutex::default(),
+            state: RwLock::new(SessionState::fold(earlier.iter().cloned())),
+            observer: Arc::new(Unobserved),
+        }
+    }
+
+    /// In a replay, what stands in for the world.
+    pub fn tape(&self) -> Option<&Tape> {
+        self.tape.as_deref()
     }
 
     pub fn session(&self) -> &SessionId {
@@ -52,6 +72,11 @@ impl Recorder {
 
     pub fn state(&self) -> RwLockReadGuard<'_, SessionState> {
         self.state.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A copy of the state without its events, to hold across a wait.
+    pub fn outline(&self) -> SessionState {
+        self.state().outline()
     }
 
     /// The key of the call at `path`, which is the same in every retry and resume.
@@ -81,7 +106,10 @@ impl Recorder {
         if let Some(to) = event.status().filter(|&to| !state.status.can_become(to)) {
             return Err(StoreError::Move { session: event.session, from: state.status, to });
         }
-        self.staged.lock().unwrap_or_else(PoisonError::into_inner).push(event.clone());
+        match &self.tape {
+            Some(tape) => tape.check(path, &event.kind),
+            None => self.staged.lock().unwrap_or_else(PoisonError::into_inner).push(event.clone()),
+        }
         state.apply(event);
         Ok(())
     }
@@ -97,7 +125,9 @@ impl Recorder {
         else {
             return Ok(());
         };
-        if let Err(cause) = writer.journal.append(Arc::clone(&events), durability).await {
+        if let Some(journal) = &writer.journal
+            && let Err(cause) = journal.append(Arc::clone(&events), durability).await
+        {
             let failure = StoreError::Recording {
                 session: self.session.clone(),
                 path: last.path.clone(),

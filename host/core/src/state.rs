@@ -50,6 +50,12 @@ impl SessionState {
         state
     }
 
+    pub(crate) fn outline(&self) -> Self {
+        let (start, workspace, ending, waits) =
+            (self.start.clone(), self.workspace.clone(), self.ending.clone(), self.waits.clone());
+        Self { start, workspace, ending, waits, scopes: BTreeMap::new(), ..*self }
+    }
+
     /// Of an earlier request with this key.
     pub fn receipt(&self, key: &Digest) -> Option<&Receipt> {
         self.at(&EventPath::root()).find_map(|event| match event {
@@ -95,6 +101,10 @@ impl SessionState {
 
     pub(crate) fn apply(&mut self, event: Event) {
         self.count(&event);
+        // It holds for its own run alone.
+        if matches!(event.kind, EventKind::OutOfTime) {
+            return;
+        }
         // Whatever follows a question at its path settles or replaces it.
         self.waits.retain(|wait| wait.path != event.path);
         if let Some(status) = event.status() {

@@ -143,6 +143,10 @@ pub enum ErrorKind {
 }
 
 impl ErrorKind {
+    /// Whether the same call may work later.
+    pub fn may_pass(self) -> bool {
+        matches!(self, Self::Unavailable | Self::Timeout)
+    }
     pub fn label(self) -> &'static str {
         match self {
             Self::InvalidInput => "invalid input",

@@ -41,6 +41,14 @@ impl Cache {
             Some(_) => return worker.work(input, context).await,
             None => {}
         }
+        if let Some(tape) = context.recorder.tape() {
+            return match tape.next(&context.path) {
+                Some(EventKind::Cached(value)) => {
+                    context.stage(EventKind::Cached(value.clone())).map(|()| Worked::value(value))
+                }
+                _ => worker.work(input, context).await,
+            };
+        }
         let now = Timestamp::now().as_millisecond();
         let is_fresh = |Entry(written, _): &Entry| {
             max_age.is_none_or(|most| (0..most.0.as_millis() as i64).contains(&(now - written)))

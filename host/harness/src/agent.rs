@@ -131,6 +131,23 @@ impl Harness {
         })
     }
 
+    /// The tools that are no plugin's: the loop's own, and those of indexes, agents and graphs.
+    pub fn native_tools(&self) -> impl Iterator<Item = ToolName> {
+        let settings = &self.config.settings;
+        let searches =
+            settings.indexes.keys().filter_map(|name| Some(self.search_spec(name).ok()?.name));
+        let nested = settings
+            .agents
+            .iter()
+            .filter_map(|(name, agent)| self.nested_in(name, agent).ok())
+            .flatten();
+        host_agent::BUILT_IN_TOOLS
+            .into_iter()
+            .filter_map(|name| name.parse().ok())
+            .chain(searches)
+            .chain(nested.map(|(tool, _)| tool))
+    }
+
     /// The agents and graphs that an agent can call, with their names as tools.
     pub(crate) fn nested_in(
         &self,
@@ -201,6 +218,7 @@ impl Harness {
             }),
             worker: program,
             argument,
+            reads_outside: false,
         })
     }
 

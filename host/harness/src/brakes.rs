@@ -165,10 +165,8 @@ impl Harness {
         by: &UserName,
     ) -> Result<Brake, Error> {
         // A brake on a misspelt name would stop nothing, and be believed.
-        match &on {
-            Braked::Everything => {}
-            Braked::Agent(name) => drop(self.subject_named(name)?),
-            Braked::Tool(name) => self.require_tools(&crate::Selection::one(name.as_str())).await?,
+        if let Err(unknown) = self.require(&on).await {
+            self.live().await?.require(&on).await.map_err(|_| unknown)?;
         }
         let message = message.unwrap_or_else(|| self.config.settings.brake.message.clone());
         let brake = Brake { on, message, by: by.clone(), since: Timestamp::now() };
@@ -179,7 +177,16 @@ impl Harness {
         Ok(brake)
     }
 
-    pub(crate) async fn require_tools(&self, selection: &crate::Selection) -> Result<(), Error> {
+    async fn require(&self, braked: &Braked) -> Result<(), Error> {
+        match braked {
+            Braked::Everything => Ok(()),
+            Braked::Agent(name) => Ok(self.subject_named(name).map(drop)?),
+            Braked::Tool(name) => self.require_tools(&crate::Selection::one(name.as_str())).await,
+        }
+    }
+
+    /// Refuses a pattern that names no plugin's tool.
+    pub async fn require_tools(&self, selection: &crate::Selection) -> Result<(), Error> {
         if selection.is_empty() {
             return Ok(());
         }

@@ -67,6 +67,7 @@ impl Harness {
                 false => EventKind::Stopped(ending),
             };
             recorder.record(&root, event).await?;
+            self.judge_release(&recorder).await?;
         }
         Ok(Report::of(session, &recorder.state()))
     }

@@ -14,6 +14,19 @@ pub enum Error {
     Store(#[from] StoreError),
 }
 
+impl Error {
+    pub fn into_faults(self) -> Faults {
+        match self {
+            Self::Usage(faults) | Self::Plugin(faults) => faults,
+            Self::Store(error) => Fault::new(
+                host_core::text::with_causes(&error),
+                "see what `host doctor` says of the store",
+            )
+            .into(),
+        }
+    }
+}
+
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         Self::Usage(fault.into())

@@ -4,14 +4,18 @@ use std::sync::{Arc, Mutex};
 
 use host_agent::Candidate;
 use host_catalog::{Catalog, Loader, Purpose, Tool};
-use host_core::{Access, Fault, Faults, Store, StoreError, Subject, UserName, Workspace, disk};
+use host_core::{
+    Access, Fault, Faults, ReleaseName, StandIn, Store, StoreError, Subject, UserName, Workspace,
+    disk,
+};
 use host_sandbox::{Limits, Sandbox};
 use host_store::SqliteStore;
+use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use crate::program::Program;
 use crate::rules::{Guards, Rules};
-use crate::{Brakes, Config, Error, Selection};
+use crate::{Brakes, Config, Error, Selection, Settings};
 
 /// One set-up, ready to call tools and run agents. Each part starts when it is first needed.
 pub struct Harness {
@@ -24,6 +28,11 @@ pub struct Harness {
     pub(crate) guards: Arc<Guards>,
     pub(crate) candidates: Mutex<HashMap<String, Candidate>>,
     pub(crate) programs: Mutex<HashMap<ProgramKey, Arc<Program>>>,
+    /// This set-up on each release that has been asked for, and on the draft.
+    pub(crate) derived: Mutex<HashMap<ReleaseName, Arc<Harness>>>,
+    stand_in: Option<Arc<dyn StandIn>>,
+    /// Holds the store of a scratch harness.
+    scratch: Option<Arc<TempDir>>,
 }
 
 /// What it is, and the folder that it was loaded with.
@@ -36,6 +45,9 @@ impl Harness {
             config,
             user: UserName::local(),
             checked_approvals: OnceCell::new(),
+            derived: Mutex::default(),
+            stand_in: None,
+            scratch: None,
             sandbox,
             store,
             brakes,
@@ -67,8 +79,41 @@ impl Harness {
             store,
             guards: Arc::clone(&self.guards),
             brakes: Arc::clone(&self.brakes),
+            stand_in: self.stand_in.clone(),
+            scratch: self.scratch.clone(),
             ..Self::new(config)
         }
+    }
+
+    /// On a config that is made from this one, and so need not have every tool that this one guards.
+    pub async fn derive(&self, config: Config) -> Result<Self, Error> {
+        self.check_approvals().await?;
+        Ok(Self { checked_approvals: OnceCell::from(()), ..self.with_config(config) })
+    }
+
+    /// The same set-up on an empty store, which is deleted with it: no session, memory, brake or release of the real one is there.
+    pub async fn scratch(&self) -> Result<Self, Error> {
+        let folder =
+            tempfile::tempdir().map_err(|error| disk::unwritable(&std::env::temp_dir(), &error))?;
+        let store: Arc<dyn Store> = Arc::new(SqliteStore::open(folder.path())?);
+        Ok(Self {
+            store: OnceCell::from(store).into(),
+            brakes: Arc::default(),
+            scratch: Some(folder.into()),
+            ..self.derive(self.config.clone()).await?
+        })
+    }
+
+    /// With other settings, and `stand_in` in place of servers and commands.
+    pub async fn rehearsing(
+        &self,
+        settings: Settings,
+        stand_in: Arc<dyn StandIn>,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            stand_in: Some(stand_in),
+            ..self.derive(self.config.with_settings(settings)).await?
+        })
     }
 
     /// A misspelt name under `second_person` would guard nothing, so with one, no tool runs.
@@ -97,6 +142,7 @@ impl Harness {
             guards: Arc::clone(&self.guards),
             brakes,
             second_person,
+            stand_in: self.stand_in.clone(),
         })
     }
 
@@ -188,6 +234,7 @@ impl Harness {
             signing: self.config.signing_policy(),
             staged: self.config.in_development.clone(),
             is_staged_trusted: self.config.in_development.is_some(),
+            is_released: self.config.release.is_some(),
             sandbox: self.sandbox().await?.clone(),
             config: Arc::clone(&self.config.source),
             plugin_dir: self.config.plugin_dir(),

@@ -84,6 +84,7 @@ impl Harness {
             spec: Arc::new(self.search_spec(name)?),
             worker: Arc::new(self.library(name).await?),
             argument: None,
+            reads_outside: true,
         })
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use host_core::{
-    Decision, EventKind, EventPath, Fault, Question, Recorder, SessionId, SessionState, Start,
-    Status, Subject, UserName, Wait, Workspace, text,
+    Decision, EventKind, EventPath, Fault, Question, Recorder, ReleaseName, SessionId,
+    SessionState, Start, Status, StoreError, Subject, UserName, Wait, Workspace, text,
 };
 
 use crate::agent::DEFAULT;
@@ -22,6 +22,13 @@ pub enum Intake {
         decision: Decision,
     },
     Resume(SessionId),
+}
+
+pub(crate) struct Target {
+    subject: Subject,
+    workspace: Option<Workspace>,
+    release: Option<ReleaseName>,
+    pub(crate) program: Arc<Program>,
 }
 
 impl Intake {
@@ -87,12 +94,12 @@ impl Harness {
             );
             return Err(Fault::new(message, "begin a session of your own").into());
         }
-        let (subject, workspace) = self.target(&run, recorder.session(), &recorder.state())?;
-        let (program, root) =
-            (self.program(&subject, &Setting::new(workspace.as_ref())).await?, EventPath::root());
+        let Target { subject, workspace, release, program } =
+            self.aim(&run, by, recorder.session(), &recorder.outline()).await?;
+        let root = EventPath::root();
         program.check_input(&run.input)?;
         if recorder.state().start.is_none() {
-            self.begin(recorder, by, subject, workspace)?;
+            self.begin(recorder, by, subject, workspace, release)?;
             if !run.earlier.is_empty() {
                 recorder.stage(&root, EventKind::Imported(run.earlier))?;
             }
@@ -152,8 +159,10 @@ impl Harness {
         user: &UserName,
         subject: Subject,
         workspace: Option<Workspace>,
+        runs_on: Option<ReleaseName>,
     ) -> Result<(), Error> {
         let start = Start {
+            runs_on,
             user: user.clone(),
             subject,
             nonce: SessionId::random().to_string(),
@@ -170,8 +179,11 @@ impl Harness {
         subject: &Subject,
         recorder: &Recorder,
     ) -> Result<Arc<Program>, Error> {
-        let workspace = recorder.state().workspace.clone();
-        self.program(subject, &Setting::new(workspace.as_ref())).await
+        let SessionState { start, workspace, .. } = recorder.outline();
+        self.serving(&self.user, start.as_ref())
+            .await?
+            .program(subject, &Setting::new(workspace.as_ref()))
+            .await
     }
 
     /// What a session runs, if it exists and belongs to this config.
@@ -200,8 +212,22 @@ impl Harness {
         }
     }
 
-    /// The agent or graph and the folder for a new input, if the session can take one.
-    pub(crate) fn target(
+    /// All that a new input from this user would run on, if the session can take one.
+    pub(crate) async fn aim(
+        &self,
+        run: &Run,
+        user: &UserName,
+        session: &SessionId,
+        state: &SessionState,
+    ) -> Result<Target, Error> {
+        let release = self.release_for(user, state.start.as_ref(), run.release.as_ref()).await?;
+        let harness = self.on(release.as_ref()).await?;
+        let (subject, workspace) = harness.target(run, session, state)?;
+        let program = harness.program(&subject, &Setting::new(workspace.as_ref())).await?;
+        Ok(Target { subject, workspace, release, program })
+    }
+
+    fn target(
         &self,
         run: &Run,
         session: &SessionId,
@@ -272,4 +298,19 @@ pub(crate) fn choose_wait(
 
 pub(crate) fn no_such_session(session: &SessionId) -> Fault {
     Fault::new(format!("there is no session {session}"), "`host sessions` lists them")
+}
+
+/// Another request, or a run that has just stopped, holds a session for moments only.
+pub async fn patiently<T, Attempt: Future<Output = Result<T, Error>>>(
+    mut attempt: impl FnMut() -> Attempt,
+) -> Result<T, Error> {
+    const PATIENCE: u32 = 100;
+    const MOMENT: std::time::Duration = std::time::Duration::from_millis(10);
+    for _ in 0..PATIENCE {
+        match attempt().await {
+            Err(Error::Store(StoreError::Owned(_))) => tokio::time::sleep(MOMENT).await,
+            result => return result,
+        }
+    }
+    attempt().await
 }

@@ -15,7 +15,9 @@ mod models;
 mod nested;
 mod operator_call;
 mod program;
+mod release;
 mod reload;
+mod replay;
 mod rules;
 mod selection;
 mod session;
@@ -33,9 +35,12 @@ pub use host_agent::{Sent, sent};
 pub use host_context::{Fact, Memory, Skills};
 pub use host_models::ModelSettings;
 pub use indexes::IndexSettings;
-pub use intake::Intake;
+pub use intake::{Intake, patiently};
 pub use operator_call::{CallReport, Origin, Toolbox};
 pub use program::Prepared;
+pub use release::{
+    Canary, Completion, Content, Release, ReleaseSettings, Releases, Rollout, Trial,
+};
 pub use reload::{Reloading, Snapshot};
 pub use rules::ToolSettings;
 pub use selection::{Selection, Shortfall};

@@ -161,7 +161,7 @@ impl Harness {
         let Origin { user, approved, session } = origin;
         let recorder = self.claim(session.unwrap_or_else(SessionId::random), &watch).await?;
         if recorder.state().start.is_none() {
-            self.begin(&recorder, &user, Subject::Call(name.clone()), workspace)?;
+            self.begin(&recorder, &user, Subject::Call(name.clone()), workspace, None)?;
         } else {
             recorder.stage(&EventPath::root(), EventKind::Resumed)?;
         }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use host_catalog::{Lock, Plugin, Purpose, Standing};
 use host_core::disk::Stamp;
-use host_core::{Effect, Execution, Fault, Faults, Json, ToolName, Workspace};
+use host_core::{Effect, Execution, Fault, Json, ToolName, Workspace};
 use tokio::sync::{Mutex, watch};
 
 use crate::agent::DEFAULT;
@@ -22,6 +22,8 @@ const SETTLE: Duration = Duration::from_millis(20);
 /// The set-up at one moment. A call keeps the one that it began on.
 pub struct Snapshot {
     pub harness: Arc<Harness>,
+    /// The same on the live release, which calls outside a session go by.
+    live: Arc<Harness>,
     pub toolbox: Toolbox,
     /// False while the config cannot be read. Nothing may run then.
     pub is_sound: bool,
@@ -32,10 +34,25 @@ pub struct Snapshot {
 impl Snapshot {
     /// With only this agent's tools, under its `auto_approve`.
     pub fn of_agent(&self, name: &str) -> Result<Self, Fault> {
-        let AgentSettings { tools, auto_approve, .. } = self.harness.agent_settings(name)?;
+        let AgentSettings { tools, auto_approve, .. } = self.live.agent_settings(name)?;
         let mut toolbox = self.toolbox.clone();
         toolbox.tools.retain(|tool| tools.as_ref().is_none_or(|own| own.contains(&tool.spec.name)));
-        Ok(Self { harness: Arc::clone(&self.harness), toolbox, auto_approve, ..*self })
+        Ok(Self {
+            harness: Arc::clone(&self.harness),
+            live: Arc::clone(&self.live),
+            toolbox,
+            auto_approve,
+            ..*self
+        })
+    }
+
+    /// Whether another release has gone live, or the store has come back after it failed a reload.
+    async fn is_outdated(&self) -> bool {
+        let live = async { self.harness.releases().await?.rollout().await };
+        let own = self.live.config.release.as_ref().map(|release| &release.name);
+        live.await.is_ok_and(|rollout| {
+            if self.is_sound { rollout.live() != own } else { self.harness.reread().is_ok() }
+        })
     }
 
     /// Whether the person who makes a call may not be the one to approve it.
@@ -79,11 +96,13 @@ impl Reloading {
         let (stamps, plugin_files) =
             (watched.each_ref().map(|path| Stamp::of(path)), plugin_files(harness));
         let harness = harness.reread()?;
-        let settings = settings(&harness, agent.as_deref())?;
-        let toolbox = harness.toolbox(&settings, workspace).await?;
+        let live = harness.live().await?;
+        let settings = settings(&live, agent.as_deref())?;
+        let toolbox = live.toolbox(&settings, workspace).await?;
         let current = watch::Sender::new(Arc::new(Snapshot {
             harness: harness.into(),
             is_sound: true,
+            live,
             toolbox,
             auto_approve: settings.auto_approve,
             stamps,
@@ -121,7 +140,7 @@ impl Reloading {
         let mut seen = self.plugin_files.lock().await;
         let old = Arc::clone(&self.current.borrow());
         let (mut stamps, files) = (self.stamps(), plugin_files(&old.harness));
-        if stamps == old.stamps && files == *seen {
+        if stamps == old.stamps && files == *seen && !old.is_outdated().await {
             return;
         }
         // An editor empties a file before it writes it.
@@ -132,31 +151,41 @@ impl Reloading {
             }
         }
         // A config that cannot be read may be one that revokes something, so then nothing runs.
-        let snapshot = self.load(&old, stamps).await.unwrap_or_else(|warnings| Snapshot {
-            harness: Arc::clone(&old.harness),
-            is_sound: false,
-            toolbox: Toolbox {
-                tools: Vec::new(),
-                workspace: old.toolbox.workspace.clone(),
-                warnings,
-            },
-            auto_approve: Selection::default(),
-            stamps,
-        });
+        let snapshot =
+            self.load(&old, stamps).await.map_err(Error::into_faults).unwrap_or_else(|warnings| {
+                Snapshot {
+                    live: Arc::clone(&old.live),
+                    harness: Arc::clone(&old.harness),
+                    is_sound: false,
+                    toolbox: Toolbox {
+                        tools: Vec::new(),
+                        workspace: old.toolbox.workspace.clone(),
+                        warnings,
+                    },
+                    auto_approve: Selection::default(),
+                    stamps,
+                }
+            });
         *seen = files;
-        self.current.send_replace(Arc::new(snapshot));
+        let fails_alike = !snapshot.is_sound
+            && stamps == old.stamps
+            && snapshot.toolbox.warnings == old.toolbox.warnings;
+        if !fails_alike {
+            self.current.send_replace(Arc::new(snapshot));
+        }
     }
 
-    async fn load(&self, old: &Snapshot, stamps: [Stamp; 2]) -> Result<Snapshot, Faults> {
+    async fn load(&self, old: &Snapshot, stamps: [Stamp; 2]) -> Result<Snapshot, Error> {
         let harness = old.harness.reread()?;
+        let live = harness.live().await?;
         let AgentSettings { tools: selection, auto_approve, .. } =
-            settings(&harness, self.agent.as_deref())?;
+            settings(&live, self.agent.as_deref())?;
         let (selection, workspace) =
             (selection.unwrap_or_else(|| Selection::one("*")), old.toolbox.workspace.clone());
         if let Some(Workspace { path, access }) = &workspace {
             harness.workspace(path, *access)?;
         }
-        let catalog = harness
+        let catalog = live
             .catalog(Purpose::Run, workspace.as_ref(), |plugin| selection.reaches(plugin))
             .await?;
         // A broken replacement leaves the version in memory running, for as long as that is trusted and granted as before.
@@ -186,6 +215,7 @@ impl Reloading {
         Ok(Snapshot {
             toolbox: Toolbox { tools, workspace, warnings: catalog.all_faults() },
             harness: harness.into(),
+            live,
             is_sound: true,
             auto_approve,
             stamps,

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use host_catalog::Tool;
-use host_core::{Effect, Fault, Guard, Policy, Rate, Span, ToolName};
+use host_core::{Effect, Fault, Guard, Policy, Rate, Span, StandIn, ToolName};
 use serde::Deserialize;
 
 use crate::{Brake, Braked, Brakes, Config, Selection};
@@ -56,6 +56,7 @@ pub(crate) struct Rules {
     pub(crate) guards: Arc<Guards>,
     pub(crate) brakes: Arc<Brakes>,
     pub(crate) second_person: Selection,
+    pub(crate) stand_in: Option<Arc<dyn StandIn>>,
 }
 
 impl Rules {
@@ -68,6 +69,10 @@ impl Rules {
     }
 
     pub(crate) fn guard(&self, tool: &ToolName) -> Arc<Guard> {
+        // One rehearsal's faults must not open a breaker for the next.
+        if self.stand_in.is_some() {
+            return Arc::new(Guard::new(Policy::default()));
+        }
         let ToolSettings { rate_limit, max_concurrent, .. } = self.of(tool);
         self.guards.get(
             tool.as_str(),

@@ -10,7 +10,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use crate::intake::{Intake, choose_wait, no_such_session};
-use crate::program::Setting;
+
 use crate::{Error, Harness, Prepared};
 
 /// A message for an agent, or a graph's input.
@@ -27,6 +27,8 @@ pub struct Run {
     pub earlier: Vec<Speech>,
     /// From [`Harness::workspace`]. Default: the session's own.
     pub workspace: Option<Workspace>,
+    /// For a new session. Default: the one that is live for its user.
+    pub release: Option<host_core::ReleaseName>,
 }
 
 /// How a caller follows a run, and stops it.
@@ -80,33 +82,30 @@ impl Report {
 impl Harness {
     /// Loads what `run` would use, or says why it cannot start, before there is an input.
     pub async fn prepare(&self, run: &Run) -> Result<Prepared, Error> {
-        let (subject, workspace) = match &run.session {
-            Some(session) => self.target(
-                run,
-                session,
-                &SessionState::fold(self.store().await?.events(session, 0).await?),
-            )?,
-            None => self.target(run, &SessionId::random(), &SessionState::default())?,
-        };
-        Ok(self.program(&subject, &Setting::new(workspace.as_ref())).await?.prepared.clone())
+        let session = run.session.clone().unwrap_or_else(SessionId::random);
+        let state = SessionState::fold(self.store().await?.events(&session, 0).await?);
+        Ok(self.aim(run, &self.user, &session, &state).await?.program.prepared.clone())
     }
 
     /// The inner fault is the input's own. An outer one says that nothing could run it.
-    pub async fn check_input(&self, run: &Run) -> Result<Result<(), Fault>, Error> {
-        let (subject, workspace) =
-            self.target(run, &SessionId::random(), &SessionState::default())?;
-        let program = self.program(&subject, &Setting::new(workspace.as_ref())).await;
-        Ok(program
+    pub async fn check_input(
+        &self,
+        run: &Run,
+        user: &host_core::UserName,
+    ) -> Result<Result<(), Fault>, Error> {
+        let target = self.aim(run, user, &SessionId::random(), &SessionState::default()).await;
+        Ok(target
             .map_err(
                 |error| {
                     if let Error::Usage(faults) = error { Error::Plugin(faults) } else { error }
                 },
             )?
+            .program
             .check_input(&run.input))
     }
 
     pub async fn run(&self, run: Run, watch: Watch) -> Result<Report, Error> {
-        self.go_on(Intake::Input(run), watch).await
+        self.go_on(Intake::Input(run), &self.user, watch).await
     }
 
     /// Answers a question and goes on. `wait` says which, where several are open.
@@ -117,7 +116,8 @@ impl Harness {
         decision: Decision,
         watch: Watch,
     ) -> Result<Report, Error> {
-        self.go_on(Intake::Decision { session: session.clone(), wait, decision }, watch).await
+        self.go_on(Intake::Decision { session: session.clone(), wait, decision }, &self.user, watch)
+            .await
     }
 
     /// Like [`Self::decide`], for an answer as a person typed it.
@@ -138,15 +138,22 @@ impl Harness {
 
     /// Goes on after a crash, a cancellation or a failure. A session that has its answer is left as it is.
     pub async fn resume(&self, session: &SessionId, watch: Watch) -> Result<Report, Error> {
-        self.go_on(Intake::Resume(session.clone()), watch).await
+        self.go_on(Intake::Resume(session.clone()), &self.user, watch).await
     }
 
-    async fn go_on(&self, intake: Intake, watch: Watch) -> Result<Report, Error> {
+    /// What [`Self::run`], [`Self::decide`] and [`Self::resume`] do, in another user's name.
+    pub async fn go_on(
+        &self,
+        intake: Intake,
+        by: &host_core::UserName,
+        watch: Watch,
+    ) -> Result<Report, Error> {
         let recorder = self.claim(intake.session(), &watch).await?;
-        if let Some(program) = self.take(intake, &self.user, &recorder).await? {
+        if let Some(program) = self.take(intake, by, &recorder).await? {
             let ending =
                 self.drive(&program, &recorder, &watch.cancel, CancellationToken::new()).await?;
             recorder.record(&EventPath::root(), EventKind::Stopped(ending)).await?;
+            self.judge_release(&recorder).await?;
         }
         Ok(Report::of(recorder.session(), &recorder.state()))
     }
@@ -165,6 +172,11 @@ impl Harness {
         }
         recorder.record(&EventPath::root(), EventKind::Stopped(Ending::cancelled())).await?;
         Ok(Report::of(session, &recorder.state()))
+    }
+
+    /// Whether it is of an agent or a graph, and of this config.
+    pub async fn can_continue(&self, session: &SessionId) -> Result<bool, Error> {
+        Ok(self.subject_of(session, &self.session(session).await?).is_ok())
     }
 
     /// A session as it is stored, whoever owns it.

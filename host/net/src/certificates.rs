@@ -38,15 +38,23 @@ pub struct Identity {
 impl Identity {
     pub fn read(certificate: &Path, key: &Path) -> Result<Self, Fault> {
         let what = "the server's certificate";
-        let (chain, pem) = (read(what, certificate)?, disk::read("the server's key", key, Size::mebibytes(1))?);
+        let (chain, pem) =
+            (read(what, certificate)?, disk::read("the server's key", key, Size::mebibytes(1))?);
         let key = PrivateKeyDer::from_pem_slice(without_mark(&pem)).map_err(|_| {
             Fault::new(format!("{} holds no PEM key", key.display()), "give one with no password")
         })?;
         let expiry = expiry(what, &chain[0]);
-        let tls = ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
-            .map_err(|error| Fault::new(format!("cannot set up TLS: {error}"), "give the key that belongs to the certificate"))?;
+        let tls = ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        )
+        .with_safe_default_protocol_versions()
+        .and_then(|builder| builder.with_no_client_auth().with_single_cert(chain, key))
+        .map_err(|error| {
+            Fault::new(
+                format!("cannot set up TLS: {error}"),
+                "give the key that belongs to the certificate",
+            )
+        })?;
         Ok(Self { tls: tls.into(), expiry })
     }
 }

@@ -126,13 +126,7 @@ fn outside(record: host_core::AuditRecord) -> Record {
 fn within(summary: &SessionSummary, events: &[Event], incident: Option<&str>) -> Vec<Record> {
     let (mut records, mut calls) = (Vec::new(), HashMap::new());
     for event in events {
-        match &event.kind {
-            EventKind::Intent(call) => drop(calls.insert(&event.path, call)),
-            EventKind::Asked(question) => {
-                calls.extend(question.execution().map(|call| (&event.path, call)))
-            }
-            _ => {}
-        }
+        calls.extend(event.kind.execution().map(|call| (&event.path, call)));
         let call = calls.get(&event.path);
         let (what, detail) = match (&event.kind, event.incident()) {
             (_, found)

@@ -8,7 +8,7 @@ use host_core::{Fault, Faults, PluginName, Source};
 use host_harness::{Config, Error, Harness, Transaction};
 use semver::Version;
 
-use crate::trust::{self, Candidate};
+use crate::trust::{self, Candidate, Pinning};
 use crate::{packing, upgrade};
 
 /// In the plugin directory, with a folder for each plugin and in that one for each earlier version.
@@ -102,7 +102,7 @@ impl Proposal {
         trust::commit(
             harness,
             self.transaction,
-            [(self.candidate.name, Some(self.candidate.pinned))],
+            [(self.candidate.name, Pinning::Present(self.candidate.pinned))],
         )
         .await
     }
@@ -128,7 +128,7 @@ pub async fn remove(harness: &Harness, name: &PluginName) -> Result<(), Error> {
         .into());
     }
     retire(&mut transaction, config, name);
-    trust::commit(harness, transaction, [(name.clone(), None)]).await
+    trust::commit(harness, transaction, [(name.clone(), Pinning::Removed)]).await
 }
 
 /// Moves the installed version, in either of its forms, to a new folder among the earlier ones.

@@ -9,6 +9,7 @@ pub mod init;
 pub mod install;
 pub mod packing;
 mod plugin_report;
+pub mod release;
 pub mod stats;
 pub mod trust;
 mod upgrade;

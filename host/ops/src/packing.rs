@@ -2,10 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use host_catalog::archive::Archive;
+use host_catalog::archive::{Archive, Files, SIGNATURE_FILE};
 use host_catalog::signature::SecretKey;
-use host_catalog::{MANIFEST_FILE, Package};
-use host_core::{Fault, Faults, Source};
+use host_catalog::{Lock, MANIFEST_FILE, Manifest, Package};
+use host_core::{Fault, Faults, PluginName, Size, Source};
+use host_harness::Config;
+
+/// Of those that a bundle or a release carries.
+pub(crate) const LARGEST_FILE: Size = Size::mebibytes(256);
 
 /// Reads a plugin's folder, its manifest, its package or a bare component, as the files of a package.
 pub fn read(source: &Path) -> Result<Archive, Faults> {
@@ -60,4 +64,32 @@ pub fn sign(package: &Path, key: &Path) -> Result<(), Faults> {
             .sign(&archive.sums(), &format!("plugin {} {}", manifest.name, manifest.version)),
     );
     Ok(archive.write(package)?)
+}
+
+/// A trusted plugin's manifest, and its files with any signature.
+pub(crate) fn installed(
+    config: &Config,
+    lock: &Lock,
+    name: &PluginName,
+) -> Result<(Manifest, Files), Faults> {
+    let missing = || {
+        Fault::new(
+            format!("the plugin `{name}` is pinned or granted something, and is not there"),
+            "add it, or remove its pin and its grants",
+        )
+    };
+    let package =
+        Package::read(&host_catalog::locate(&config.plugin_dir(), name).ok_or_else(missing)?)?;
+    lock.check(&package)?;
+    let mut files = package.archive()?.files;
+    files.extend(package.signature()?.map(|text| (SIGNATURE_FILE.to_owned(), text.into_bytes())));
+    Ok((package.manifest, files))
+}
+
+/// Those that a skill can load, which no link takes out of its own folder.
+pub(crate) fn skill_files(config: &Config) -> Vec<PathBuf> {
+    let folders = config.skill_dir().read_dir().into_iter().flatten().flatten();
+    let entries =
+        folders.flat_map(|folder| walkdir::WalkDir::new(folder.path()).into_iter().flatten());
+    entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
 }

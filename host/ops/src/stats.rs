@@ -23,6 +23,7 @@ pub struct Stats {
     pub nodes: BTreeMap<String, Tally>,
     pub models: BTreeMap<String, Tally>,
     pub advice: Vec<String>,
+    pub canary: Option<host_harness::Trial>,
     /// Each node's replies from each model.
     #[serde(skip)]
     pairs: BTreeMap<(String, String), Tally>,
@@ -77,6 +78,8 @@ pub async fn gather(harness: &Harness, limit: u32) -> Result<Stats, Error> {
         .iter()
         .filter_map(|((node, model), tally)| stats.advise(harness, node, model, tally))
         .collect();
+    let releases = harness.releases().await?;
+    stats.canary = releases.trial(&releases.rollout().await?).await?;
     Ok(stats)
 }
 

@@ -76,8 +76,9 @@ pub async fn review(harness: &Harness, which: &Which) -> Result<Review, Faults> 
 }
 
 pub async fn pin(harness: &Harness, candidates: &[Candidate]) -> Result<(), Error> {
-    let pins =
-        candidates.iter().map(|candidate| (candidate.name.clone(), Some(candidate.pinned.clone())));
+    let pins = candidates
+        .iter()
+        .map(|candidate| (candidate.name.clone(), Pinning::Present(candidate.pinned.clone())));
     commit(harness, begin(harness.config())?, pins).await
 }
 
@@ -88,20 +89,63 @@ pub(crate) fn begin(config: &Config) -> Result<Transaction, Fault> {
     Transaction::begin(path, &config.user_dirs)
 }
 
+/// Takes back the earlier pins of one version, so that no release runs it.
+pub async fn revoke(harness: &Harness, plugin: &PluginName, version: &str) -> Result<(), Error> {
+    let transaction = begin(harness.config())?;
+    let earlier =
+        Lock::read(&harness.config().lock_path())?.earlier.remove(plugin).unwrap_or_default();
+    let meant: Vec<_> = earlier
+        .iter()
+        .filter(|pinned| pinned.version.to_string() == version)
+        .map(|pinned| (plugin.clone(), Pinning::Revoked(pinned.pin)))
+        .collect();
+    if meant.is_empty() {
+        let versions: Vec<_> = earlier.iter().map(|pinned| pinned.version.to_string()).collect();
+        let fix = format!(
+            "{}; `host plugin remove {plugin}` revokes every version",
+            text::suggest(version, versions.iter().map(String::as_str))
+        );
+        return Err(
+            Fault::new(format!("`{plugin}` has no earlier pin of version {version}"), fix).into()
+        );
+    }
+    commit(harness, transaction, meant).await
+}
+
+pub(crate) enum Pinning {
+    Present(Pinned),
+    /// For releases alone.
+    Earlier(Pinned),
+    Revoked(host_core::Digest),
+    Removed,
+}
+
 /// Sets or removes pins, as one change with whatever else is in the transaction.
 pub(crate) async fn commit(
     harness: &Harness,
     mut transaction: Transaction,
-    pins: impl IntoIterator<Item = (PluginName, Option<Pinned>)>,
+    pins: impl IntoIterator<Item = (PluginName, Pinning)>,
 ) -> Result<(), Error> {
     let (store, path) = (harness.store().await?, harness.config().lock_path());
     let mut lock = Lock::read(&path)?;
-    for (plugin, pinned) in pins {
-        lock.plugins.remove(&plugin);
-        lock.plugins.extend(pinned.clone().map(|pinned| (plugin.clone(), pinned)));
-        let act = match pinned {
-            Some(Pinned { pin, .. }) => Act::Trusted { plugin, pin },
-            None => Act::Removed { plugin },
+    for (plugin, pinning) in pins {
+        let act = match pinning {
+            Pinning::Present(pinned @ Pinned { pin, .. }) => {
+                lock.set(&plugin, Some(pinned));
+                Act::Trusted { plugin, pin }
+            }
+            Pinning::Earlier(pinned @ Pinned { pin, .. }) => {
+                lock.keep(&plugin, pinned);
+                Act::Trusted { plugin, pin }
+            }
+            Pinning::Revoked(pin) => {
+                lock.revoke(&plugin, pin);
+                Act::Revoked { plugin, pin }
+            }
+            Pinning::Removed => {
+                lock.set(&plugin, None);
+                Act::Removed { plugin }
+            }
         };
         store.audit(AuditRecord::now(harness.user().clone(), act));
     }

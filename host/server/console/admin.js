@@ -60,6 +60,13 @@ function tallies(byName) {
   return table(["Name", "Runs", "Failures", "Retries", "Tokens"], rows);
 }
 
+/** @param {any} trial */
+function trial({ canary, live, of_canary, of_live }) {
+  /** @type {(name: string, standing: string, completion: { done: number, ended: number }) => Child[]} */
+  const side = (name, standing, { done, ended }) => [name, say(standing), bar(done, ended, `${done} / ${ended}`)];
+  return titled("Canary", table(["Name", "Status", "done"], [side(canary.release, "Canary", of_canary), side(live, "Live", of_live)]));
+}
+
 /** @param {HTMLElement} page */
 export async function charts(page) {
   /** @type {[any[], any]} */
@@ -69,6 +76,7 @@ export async function charts(page) {
   const spent = (/** @type {any[]} */ group) => group.reduce((sum, one) => sum + one.tokens, 0);
   page.append(
     html("h1", {}, say("Charts")),
+    stats.canary ? trial(stats.canary) : "",
     titled("Latest sessions by status", bars(["Status", "Sessions"], byStatus.map(([name, group]) => [status(name), group.length]))),
     titled("Tokens by hour", bars(["Updated", "Tokens"], byHour.slice(0, 24).map(([hour, group]) => [time(hour), spent(group)]))),
     titled("Models", tallies(stats.models)),

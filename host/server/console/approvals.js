@@ -1,7 +1,7 @@
 // What waits for a person.
 
 import { get, post, session } from "./api.js";
-import { button, code, faint, field, html, row } from "./dom.js";
+import { button, code, faint, field, html, onEnter, row } from "./dom.js";
 import { say } from "./words.js";
 
 /** @param {any} pending An open question, with its session. */
@@ -13,7 +13,9 @@ export function question({ session: id, id: wait, question: asked, user, title, 
   if (asked.value) {
     const { text, schema } = asked.value;
     whole.append(html("h2", { class: "text" }, text), schema ? code(schema) : "");
-    whole.append(row(typed, button("Answer", () => answer(typed.value), "primary"), deny));
+    const submit = button("Answer", () => answer(typed.value), "primary");
+    onEnter(typed, submit);
+    whole.append(row(typed, submit, deny));
     return whole;
   }
   const { tool, arguments: given, grants } = (asked.approval ?? asked.unknown_outcome).execution;

@@ -31,6 +31,11 @@ function composer({ me, id }) {
  */
 function shown({ kind, body, path }) {
   if (kind === "intent") return [faint(`→ ${body.tool}`)];
+  if (kind === "asked" && body.value) return [speech(body.value.text)];
+  if (kind === "decided" && body.decision.answered !== undefined) {
+    const { answered } = body.decision;
+    return [speech(typeof answered === "string" ? answered : JSON.stringify(answered), "mine")];
+  }
   if (path) return [];
   if (kind === "input") return [speech(body.text, "mine")];
   if (kind === "imported") {
@@ -49,15 +54,19 @@ export async function chat(page, visit) {
   page.append(html("h1", {}, say("Chat")), talk, foot);
   if (id) {
     const draft = speech("");
-    foot.append(row(status("running"), button("Cancel", () => post(session(id, "/cancel")))));
+    const standing = html("span", {}, status((await get(session(id))).status));
+    foot.append(row(standing, button("Cancel", () => post(session(id, "/cancel")))));
     for await (const update of follow(visit)) {
+      const isAtFoot = foot.getBoundingClientRect().top <= innerHeight;
       if (typeof update === "string") {
         talk.appendChild(draft).append(update);
       } else {
         draft.replaceChildren();
         draft.remove();
         talk.append(...shown(update));
+        if (!update.path) standing.replaceChildren(status(update.kind === "queued" ? "queued" : "running"));
       }
+      if (isAtFoot) foot.scrollIntoView({ block: "end" });
     }
     const report = await get(session(id));
     const canResume = ["failed", "cancelled"].includes(report.status);
@@ -70,6 +79,7 @@ export async function chat(page, visit) {
         html("a", { href: `#/sessions/${id}` }, say("Timeline")),
       ),
     );
+    foot.scrollIntoView({ block: "end" });
     if (report.status === "waiting") return;
   }
   foot.append(composer(visit));

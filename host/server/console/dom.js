@@ -63,7 +63,7 @@ export function table(headings, rows) {
   if (rows.length === 0) return faint(say("Nothing here."));
   const whole = html("table", {}, html("tr", {}, ...headings.map((heading) => html("th", {}, say(heading)))));
   for (const cells of rows) whole.append(html("tr", {}, ...cells.map((cell) => html("td", {}, cell))));
-  return whole;
+  return html("div", { class: "wide" }, whole);
 }
 
 /** @param {unknown} error */

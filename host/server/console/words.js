@@ -54,6 +54,8 @@ const CHINESE = {
   "All is well.": "一切正常。",
   "Latest sessions by status": "最近会话的状态",
   "Tokens by hour": "每小时词元数",
+  Canary: "灰度版本",
+  Live: "线上版本",
   Models: "模型",
   Nodes: "节点",
   Name: "名称",

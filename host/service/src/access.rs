@@ -60,7 +60,12 @@ impl Caller {
     pub(crate) fn view(&self, mut event: Event) -> Event {
         match &mut event.kind {
             _ if self.role == Role::Admin => {}
-            EventKind::Started(start) => start.config = None,
+            EventKind::Started(start) => {
+                start.config = None;
+                if let Subject::Graph(file) = &mut start.subject {
+                    *file = file.file_name().unwrap_or_default().into();
+                }
+            }
             EventKind::Queued { queue, .. } => queue.clear(),
             EventKind::Configured(setup) => setup.instructions.clear(),
             EventKind::Framed { instructions, .. } => *instructions = Json::null(),
@@ -148,8 +153,8 @@ impl Service {
         Ok(Caller { user, groups, role: token.role, token: hash })
     }
 
-    pub async fn offers(&self, caller: &Caller) -> Vec<Offered> {
-        caller.offers(&self.host.current().await.harness)
+    pub async fn offers(&self, caller: &Caller) -> Result<Vec<Offered>, Refusal> {
+        Ok(caller.offers(&*self.host.current().await.harness.serving(&caller.user, None).await?))
     }
 
     pub(crate) async fn summary(

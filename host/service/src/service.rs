@@ -16,7 +16,7 @@ use crate::telemetry::Telemetry;
 use crate::trip::Trip;
 use crate::{Refusal, log};
 
-/// In a drain, how long the calls under way get once nothing more may begin.
+/// At most this much of a drain is kept for the calls under way, with nothing more begun.
 const LAST_CALLS: Duration = Duration::from_secs(15);
 
 pub struct Service {
@@ -92,9 +92,12 @@ impl Service {
     pub async fn drain(&self) {
         self.draining.cancel();
         self.tasks.close();
-        if tokio::time::timeout(self.settings.drain_timeout.0, self.tasks.wait()).await.is_err() {
+        let whole = self.settings.drain_timeout.0;
+        let last_calls = LAST_CALLS.min(whole / 2);
+        log("info", "draining", json!({"running": self.pool().queue.running}));
+        if tokio::time::timeout(whole - last_calls, self.tasks.wait()).await.is_err() {
             self.pool().pause.cancel();
-            drop(tokio::time::timeout(LAST_CALLS, self.tasks.wait()).await);
+            drop(tokio::time::timeout(last_calls, self.tasks.wait()).await);
         }
         self.stopping.cancel();
         self.tasks.wait().await;

@@ -1,13 +1,13 @@
 //! What a caller can do with sessions.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use host_core::{
     Decision, Digest, Event, EventKind, Receipt, SessionFilter, SessionId, SessionSummary, Speech,
-    Status, StoreError, Subject, UserName, Wait,
+    Status, Subject, UserName, Wait,
 };
-use host_harness::{Braked, Error, Harness, Intake, Report, Run, Watch};
+use host_harness::{Braked, Error, Harness, Intake, Report, Run, Watch, patiently};
 use serde::Serialize;
 use serde_json::json;
 
@@ -15,14 +15,10 @@ use crate::access::no_session;
 use crate::queue::Job;
 use crate::{Caller, Refusal, Role, Service};
 
-/// Another request, or a run that has just stopped, holds a session for moments only.
-const PATIENCE: u32 = 40;
-const MOMENT: Duration = Duration::from_millis(10);
-
 /// In seconds.
 const SOON: u64 = 5;
 
-const LONGEST_INBOX: u32 = 500;
+const LONGEST_INBOX: usize = 500;
 
 #[derive(Default)]
 pub struct Submission {
@@ -61,7 +57,6 @@ impl Service {
     ) -> Result<Report, Refusal> {
         let Submission { session, agent, input, earlier, key } = submission;
         let snapshot = self.ready().await?;
-        let harness = &snapshot.harness;
         let receipt = key.map(|key| Receipt {
             key: caller.key(&key),
             content: Digest::of_json(json!([agent, input, earlier])),
@@ -87,6 +82,7 @@ impl Service {
             }
             None => {}
         }
+        let harness = &snapshot.harness.serving(&caller.user, state.start.as_ref()).await?;
         let own =
             state.start.as_ref().map(|start| harness.name_of(&start.subject).unwrap_or_default());
         let name = agent.or(own).unwrap_or_else(|| "default".to_owned());
@@ -104,8 +100,13 @@ impl Service {
             };
             return Err(Refusal::Busy { why: why.to_owned(), seconds });
         }
-        let run = Run { input, session: Some(session), agent, graph, earlier, workspace: None };
-        harness.check_input(&run).await?.map_err(|fault| Refusal::Invalid(fault.message))?;
+        let release = harness.config().release.as_ref().map(|release| release.name.clone());
+        let run = Run { input, session: Some(session), agent, graph, earlier, ..Run::default() };
+        snapshot
+            .harness
+            .check_input(&Run { release, ..run.clone() }, &caller.user)
+            .await?
+            .map_err(|fault| Refusal::Invalid(fault.message))?;
         self.enqueue(&snapshot.harness, Intake::Input(run), caller, &caller.user, receipt).await
     }
 
@@ -149,7 +150,7 @@ impl Service {
             ));
         }
         if summary.user == caller.user && !matches!(decision, Decision::Denied { .. }) {
-            caller.may_still_use(&snapshot.harness, &state)?;
+            caller.may_still_use(&snapshot.harness, &state).await?;
         }
         let intake = Intake::Decision { session: session.clone(), wait: Some(found.id), decision };
         let report = self.enqueue(&snapshot.harness, intake, caller, &summary.user, None).await?;
@@ -163,7 +164,7 @@ impl Service {
         session: &SessionId,
     ) -> Result<Report, Refusal> {
         let (snapshot, summary) = (self.ready().await?, self.visible(caller, session).await?);
-        caller.may_still_use(&snapshot.harness, &snapshot.harness.session(session).await?)?;
+        caller.may_still_use(&snapshot.harness, &snapshot.harness.session(session).await?).await?;
         self.enqueue(
             &snapshot.harness,
             Intake::Resume(session.clone()),
@@ -230,7 +231,20 @@ impl Service {
         {
             caller.require(Role::Admin)?;
         }
-        Ok(self.store.sessions(filter).await?)
+        let (mut sessions, snapshot) =
+            (self.store.sessions(filter).await?, self.host.current().await);
+        let names: HashMap<_, _> = snapshot
+            .harness
+            .config()
+            .graphs()
+            .map(|(name, file, _)| (Subject::Graph(file).to_string(), name))
+            .collect();
+        for session in &mut sessions {
+            if let Some(name) = names.get(&session.subject) {
+                session.subject = format!("graph {name}");
+            }
+        }
+        Ok(sessions)
     }
 
     /// The open questions that the caller may answer, or has asked for.
@@ -241,9 +255,12 @@ impl Service {
             status: Some(Status::Waiting),
             user,
             queue: Some(snapshot.harness.config().queue()),
-            ..SessionFilter::latest(LONGEST_INBOX)
+            ..SessionFilter::latest(u32::MAX)
         };
         for SessionSummary { session, user, title, .. } in self.store.sessions(filter).await? {
+            if inbox.len() >= LONGEST_INBOX {
+                break;
+            }
             for wait in snapshot
                 .harness
                 .session(&session)
@@ -263,6 +280,28 @@ impl Service {
             }
         }
         Ok(inbox)
+    }
+
+    /// What to tell the user of a session that a brake holds.
+    pub async fn brake_message(&self, report: &Report) -> Result<Option<String>, Refusal> {
+        let harness = &self.host.current().await.harness;
+        let agent = report.subject.as_ref().and_then(|subject| harness.name_of(subject));
+        let events = self.store.events(&report.session, 0).await?;
+        let calls = events.iter().rev().find_map(|event| match &event.kind {
+            EventKind::Replied { reply, .. } => Some(&reply.calls),
+            _ => None,
+        });
+        let tools = calls.into_iter().flatten().map(|call| Braked::Tool(call.tool.clone()));
+        let own = agent
+            .map(Braked::Agent)
+            .into_iter()
+            .chain(tools)
+            .find_map(|what| self.brakes.on(&what));
+        let usual = || {
+            (!self.brakes.list().is_empty())
+                .then(|| harness.config().settings.brake.message.clone())
+        };
+        Ok(own.map(|brake| brake.message).or_else(usual))
     }
 
     /// Not even an admin speaks in another user's session, whose memory it holds.
@@ -324,11 +363,12 @@ impl Caller {
         Digest::of_json(json!([self.user, key]))
     }
 
-    fn may_still_use(
+    async fn may_still_use(
         &self,
         harness: &Harness,
         session: &host_core::SessionState,
     ) -> Result<(), Refusal> {
+        let harness = &harness.serving(&self.user, session.start.as_ref()).await?;
         let name = session.start.as_ref().and_then(|start| harness.name_of(&start.subject));
         self.subject(harness, &name.unwrap_or_default()).map(drop)
     }
@@ -351,16 +391,4 @@ fn through_the_run_of(receipt: Option<&Receipt>, mut events: Vec<Event>) -> Vec<
         events.retain(|event| event.sequence < next);
     }
     events
-}
-
-async fn patiently<T, Attempt: Future<Output = Result<T, Error>>>(
-    mut attempt: impl FnMut() -> Attempt,
-) -> Result<T, Error> {
-    for _ in 0..PATIENCE {
-        match attempt().await {
-            Err(Error::Store(StoreError::Owned(_))) => tokio::time::sleep(MOMENT).await,
-            result => return result,
-        }
-    }
-    attempt().await
 }

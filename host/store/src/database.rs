@@ -9,7 +9,7 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use host_core::{Durability, StoreError, text};
+use host_core::{Durability, Size, StoreError, text};
 use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use tokio::sync::oneshot;
@@ -54,9 +54,12 @@ pub(crate) struct Database {
 }
 
 impl Database {
-    pub(crate) fn open(path: &Path, migrations: &[&str]) -> Result<Self, Failure> {
+    /// `cache` is the memory that it may keep pages in, beside the system's own cache.
+    pub(crate) fn open(path: &Path, migrations: &[&str], cache: Size) -> Result<Self, Failure> {
         path.parent().map_or(Ok(()), host_core::disk::create_private_folder)?;
-        let connection = Mutex::new((connect(path, migrations)?, None));
+        let connection = connect(path, migrations)?;
+        connection.pragma_update(None, "cache_size", -i64::try_from(cache.0 >> 10)?)?;
+        let connection = Mutex::new((connection, None));
         let shared = Arc::new(Shared { connection, pending: AtomicUsize::new(0) });
         let ((jobs, queue), served) = (mpsc::channel(), Arc::clone(&shared));
         std::thread::Builder::new().name("store".into()).spawn(move || serve(&served, &queue))?;

@@ -87,7 +87,7 @@ fn summarise(connection: &Connection, key: i64, event: &Event) -> Result<(), Fai
     connection
         .prepare_cached(
             "UPDATE sessions SET status = ?2, updated = ?3, started = ifnull(started, ?3),
-                user = ifnull(user, ?4), subject = ifnull(subject, ?5), title = ifnull(title, ?6),
+                user = ifnull(user, ?4), subject = ifnull(subject, ?5), title = ifnull(title, ?6), release = ifnull(release, ?8),
                 queue = iif(?6 IS NULL, ifnull(?7, queue), NULL)
              WHERE key = ?1",
         )?
@@ -97,9 +97,7 @@ fn summarise(connection: &Connection, key: i64, event: &Event) -> Result<(), Fai
             event.time.as_microsecond(),
             user,
             subject,
-            title,
-            queue
-        ])?;
+            title, queue, start.and_then(|start| Some(start.runs_on.as_ref()?.as_str())) ])?;
     Ok(())
 }
 

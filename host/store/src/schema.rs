@@ -56,6 +56,8 @@ pub(crate) const MIGRATIONS: &[&str] = &[
     "
     -- The server that is to run the session, if its latest input came through one.
     ALTER TABLE sessions ADD COLUMN queue TEXT;
+    ALTER TABLE sessions ADD COLUMN release TEXT;
+    CREATE INDEX sessions_by_release ON sessions (release, updated) WHERE release IS NOT NULL;
     CREATE INDEX sessions_by_user ON sessions (user, updated);
     CREATE INDEX sessions_by_queue ON sessions (queue, status, updated) WHERE queue IS NOT NULL;
     CREATE INDEX audit_by_time ON audit (time);

@@ -22,6 +22,7 @@ pub(crate) fn list(
         ("user = ?", filter.user.as_ref().map(|user| user.to_string().into())),
         ("status = ?", filter.status.map(|status| status.to_string().into())),
         ("queue = ?", filter.queue.clone().map(Value::from)),
+        ("release = ?", filter.release.as_ref().map(|name| name.to_string().into())),
         ("updated >= ?", filter.since.map(time)),
         ("updated < ?", filter.before.map(time)),
     ];
@@ -61,6 +62,7 @@ fn summary(
         owned: process(row.get_ref("owner")?.as_str_or_null()?).map_or(Ok(false), is_alive)?,
         user: text("user")?.parse()?,
         subject: text("subject")?,
+        release: row.get_ref("release")?.as_str_or_null()?.map(str::parse).transpose()?,
         title: row.get::<_, Option<String>>("title")?.unwrap_or_default(),
         tokens: row.get::<_, i64>("tokens")?.try_into()?,
         started: Timestamp::from_microsecond(row.get("started")?)?,

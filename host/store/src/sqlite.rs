@@ -7,7 +7,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use host_core::{
     Act, AuditRecord, Digest, Durability, Event, FORMAT_VERSION, Index, Journal, SessionFilter,
-    SessionId, SessionSummary, Store, StoreError, UserName,
+    SessionId, SessionSummary, Size, Store, StoreError, UserName,
 };
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
@@ -37,7 +37,7 @@ impl SqliteStore {
         let path = state_dir.join("host.db");
         Ok(Self {
             indexes: state_dir.join("indexes"),
-            database: Database::open(&path, crate::schema::MIGRATIONS)
+            database: Database::open(&path, crate::schema::MIGRATIONS, Size::kibibytes(256))
                 .map_err(|failure| explain("open the store", &path, failure))?,
             owners: state_dir.join("owners"),
             owner: OnceCell::new(),
@@ -175,7 +175,7 @@ impl Store for SqliteStore {
     async fn index(&self, name: &str) -> Result<Arc<dyn Index>, StoreError> {
         let path = self.indexes.join(Digest::of(name).key()).with_extension("db");
         let open = move || {
-            Database::open(&path, index::MIGRATIONS)
+            Database::open(&path, index::MIGRATIONS, Size::mebibytes(2))
                 .map_err(|failure| explain("open the index", &path, failure))
         };
         let opened = tokio::task::spawn_blocking(open)

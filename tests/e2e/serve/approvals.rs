@@ -101,3 +101,39 @@ fn a_linked_conversation_can_go_on_with_another_agent() {
         .is(200)
         .says("you said hi");
 }
+
+#[test]
+fn a_graphs_question_is_put_and_answered_in_the_chat() {
+    let (site, _model) = company("[graphs.order]");
+    let graph = "start = \"size\"\n[nodes.size]\nask = \"How many?\"\noutput_schema.type = \"integer\"\nanswer = \"Ordered ${result}.\"";
+    site.write("graphs/order.toml", graph);
+    let served = Served::start(&site);
+    let (ann, mut messages) = (served.client(&site.token("ann")), Vec::new());
+
+    for (said, told) in [("go", "How many?"), ("lots", "try again"), ("7", "Ordered 7.")] {
+        messages.push(json!({"role": "user", "content": said}));
+        let reply =
+            ann.post("/v1/chat/completions", json!({"model": "order", "messages": messages}));
+        messages.push(reply.is(200).says(told).json()["choices"][0]["message"].take());
+    }
+
+    let listed = ann.get("/v1/sessions").says("graph order").never_says("graphs/").json();
+    ann.get(&format!("/v1/sessions/{}/events", id(&listed[0])))
+        .says("order.toml")
+        .never_says("graphs/");
+}
+
+#[test]
+fn an_approver_sees_an_old_request_behind_many_that_are_not_theirs() {
+    let (site, _model) = company("[approvals]\nsecond_person = [\"probe_append\"]\n[graphs.ask]");
+    site.write("graphs/ask.toml", "start = \"ask\"\n[nodes.ask]\nask = \"Well?\"");
+    let served = Served::start(&site);
+    let [ann, eve] = ["ann", "eve --role approver"].map(|who| served.client(&site.token(who)));
+
+    ann.run("append invoice-1");
+    for _ in 0..501 {
+        ann.post("/v1/sessions", json!({"agent": "ask", "input": "", "wait": true})).is(200);
+    }
+
+    eve.get("/v1/approvals").says("invoice-1");
+}

@@ -150,11 +150,10 @@ fn killed_under_load_it_ends_each_session_with_no_effect_twice_and_its_backup_re
         );
     }
     drop(served);
-    site.shell("rm ../home/.local/state/agent-host/host.db*").exits(0);
-    site.write(
-        "../home/.local/state/agent-host/host.db",
-        std::fs::read(site.path("copy.db")).unwrap(),
-    );
+    site.shell(
+        "state=~/.local/state/agent-host; rm \"$state\"/host.db* && cp copy.db \"$state/host.db\"",
+    )
+    .exits(0);
     let served = Served::start(&site);
     for (session, name) in &accepted[..60] {
         see_through(&site, &served.client(&token), session, name);

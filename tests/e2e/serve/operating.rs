@@ -148,6 +148,7 @@ fn a_chat_that_meets_a_brake_is_told_and_a_cancel_frees_its_place() {
     let ann = served.client(&site.token("ann --role admin"));
     ann.post("/v1/brakes", json!({"tool": "probe_misbehave", "message": "Repairs."})).is(200);
 
+    ann.post("/v1/brakes", json!({"tool": "probe_write_text", "message": "Another's."})).is(200);
     ann.post("/v1/chat/completions", chat("nap")).is(200).says("Repairs.").says("/#/chat/");
 
     eventually("its place", || ann.get("/metrics").text.contains("host_queued_sessions 1"));

@@ -7,6 +7,7 @@ mod mcp;
 mod model;
 mod postgres;
 mod process;
+mod replays;
 mod served;
 mod server;
 mod site;

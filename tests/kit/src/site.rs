@@ -11,8 +11,9 @@ use crate::{Output, Running, Terminal, component, target_dir};
 
 /// A scratch machine: an empty home, and a working directory with a space in its path.
 pub struct Site {
-    binary: PathBuf,
+    pub(crate) binary: PathBuf,
     root: TempDir,
+    pub(crate) replays: std::sync::Mutex<crate::replays::Replays>,
     variables: Vec<(String, PathBuf)>,
 }
 
@@ -24,7 +25,7 @@ impl Site {
             ("HOME".into(), root.path().join("home")),
             ("XDG_CACHE_HOME".into(), target_dir().join("tmp/cache")),
         ];
-        let site = Self { binary: binary.into(), root, variables };
+        let site = Self { binary: binary.into(), root, variables, replays: Default::default() };
         ["../home", "."]
             .into_iter()
             .for_each(|folder| fs::create_dir_all(site.path(folder)).unwrap());
@@ -83,6 +84,9 @@ impl Site {
     }
 
     pub fn write(&self, relative: &str, content: impl AsRef<[u8]>) {
+        if !relative.starts_with("data/") {
+            self.replay_all();
+        }
         let path = self.path(relative);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
@@ -138,7 +142,8 @@ impl Site {
     }
 
     pub fn command<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Command {
-        let mut command = self.program(&self.binary);
+        let (mut command, arguments) = (self.program(&self.binary), Vec::from_iter(arguments));
+        self.foresee(&arguments);
         command.args(arguments);
         command
     }
@@ -162,11 +167,14 @@ impl Site {
 
     /// Runs a shell script in which `$HOST` is the binary.
     pub fn shell(&self, script: &str) -> Output {
+        self.replay_all();
+        self.foresee(&script.split([' ', '\n']).collect::<Vec<_>>());
         Running::start(self.program("bash").args(["-c", script]).env("HOST", &self.binary)).finish()
     }
 
     pub fn terminal<'a>(&self, arguments: impl IntoIterator<Item = &'a str>) -> Terminal {
-        let mut command = self.program("setsid");
+        let (mut command, arguments) = (self.program("setsid"), Vec::from_iter(arguments));
+        self.foresee(&arguments);
         command.arg("--ctty").arg(&self.binary).args(arguments).env("TERM", "xterm");
         Terminal::start(command)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use host_core::{ErrorKind, Outcome, ToolName, text};
+use host_core::{CannedReply, ErrorKind, Outcome, ToolName, text};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -25,7 +25,7 @@ pub(super) struct Case {
     pub(super) files: BTreeMap<String, String>,
     /// By `"GET /path?query"`.
     #[serde(default)]
-    pub(super) http: BTreeMap<String, Canned>,
+    pub(super) http: BTreeMap<String, CannedReply>,
     /// Statements that fill a scratch SQLite database, by the name of a `sql` need.
     #[serde(default)]
     pub(super) sql: BTreeMap<String, String>,
@@ -34,17 +34,6 @@ pub(super) struct Case {
     pub(super) grants: toml::Table,
     #[serde(default)]
     pub(super) expect: Expect,
-}
-
-#[derive(Clone, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Canned {
-    pub(super) status: Option<u16>,
-    /// A string is sent as it is, and anything else as JSON.
-    #[serde(default)]
-    pub(super) body: Value,
-    #[serde(default)]
-    pub(super) headers: BTreeMap<String, String>,
 }
 
 /// Unless it says `no_match` or `error`, the call must give a value.
@@ -75,7 +64,9 @@ impl Expect {
             (outcome.label() != wanted).then(|| wanted.to_owned()),
             self.value
                 .as_ref()
-                .filter(|&expected| !value.as_ref().is_some_and(|value| is_same(expected, value)))
+                .filter(|&expected| {
+                    !value.as_ref().is_some_and(|value| host_evals::is_same(expected, value))
+                })
                 .map(Value::to_string),
             self.contains
                 .as_ref()
@@ -99,21 +90,5 @@ impl Expect {
                 }
             });
         of_outcome.chain(of_files).collect()
-    }
-}
-
-/// TOML has no null, so a field that is null counts as absent; and `1` is `1.0`.
-fn is_same(expected: &Value, found: &Value) -> bool {
-    match (expected, found) {
-        (Value::Number(a), Value::Number(b)) if a.is_f64() || b.is_f64() => {
-            a.as_f64() == b.as_f64()
-        }
-        (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| is_same(a, b))
-        }
-        (Value::Object(a), Value::Object(b)) => {
-            a.keys().chain(b.keys()).all(|key| is_same(&expected[key], &found[key]))
-        }
-        _ => expected == found,
     }
 }

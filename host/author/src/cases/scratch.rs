@@ -9,12 +9,12 @@ use std::sync::{Arc, Mutex, PoisonError};
 use axum::body::Body;
 use axum::http::{Method, Response, Uri};
 use host_catalog::archive::inner_name;
-use host_core::{Fault, Json, Source};
+use host_core::{CannedReply, Fault, Source};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
-use super::case::{Canned, Case};
+use super::case::Case;
 use crate::Project;
 
 pub(super) struct Scratch {
@@ -89,31 +89,24 @@ impl Scratch {
     }
 
     /// Serves the canned replies on loopback, and gives the address.
-    async fn serve(&mut self, replies: BTreeMap<String, Canned>) -> std::io::Result<String> {
+    async fn serve(&mut self, replies: BTreeMap<String, CannedReply>) -> std::io::Result<String> {
         let unanswered = Arc::clone(&self.unanswered);
         let answer = async move |method: Method, uri: Uri| {
-            let request = format!("{method} {uri}");
-            let Some(canned) =
-                replies.get(&request).or_else(|| replies.get(&format!("{method} {}", uri.path())))
-            else {
-                unanswered.lock().unwrap_or_else(PoisonError::into_inner).push(request);
-                return Response::builder()
-                    .status(501)
-                    .body(Body::empty())
-                    .map_err(|error| error.to_string());
-            };
+            let canned = CannedReply::among(&replies, method.as_str(), &uri.to_string())
+                .unwrap_or_else(|| {
+                    unanswered
+                        .lock()
+                        .unwrap_or_else(PoisonError::into_inner)
+                        .push(format!("{method} {uri}"));
+                    CannedReply::missing()
+                });
             let response = canned
                 .headers
                 .iter()
                 .fold(Response::builder(), |response, (name, value)| response.header(name, value));
-            let body = if canned.body.is_null() {
-                String::new()
-            } else {
-                Json::from(&canned.body).plain().into_owned()
-            };
             response
-                .status(canned.status.unwrap_or(200))
-                .body(body.into())
+                .status(canned.status())
+                .body(Body::from(canned.body()))
                 .map_err(|error| error.to_string())
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;

@@ -1,11 +1,12 @@
 //! The command line. Doc comments here are the help text.
 
+pub(crate) mod improving;
 pub(crate) mod operating;
 
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use host_core::{PluginName, SessionId, ToolName, UserName};
+use host_core::{PluginName, ReleaseName, SessionId, ToolName, UserName};
 use host_net::Address;
 
 /// Runs AI agents whose tools are sandboxed WASI components.
@@ -94,6 +95,21 @@ pub(crate) enum Command {
         #[arg(long, value_name = "PATH")]
         request: Option<String>,
     },
+    /// Run recorded sessions again, with no model and no effect, and show where they now depart
+    Replay(improving::Replay),
+    /// Score an agent or a graph on a file of cases
+    Eval(improving::Eval),
+    /// Print cases drawn from recorded sessions, with secrets and personal details replaced
+    Cases {
+        #[command(flatten)]
+        sessions: improving::Sessions,
+        /// A name or other text to replace as well
+        #[arg(long, value_name = "TEXT")]
+        replace: Vec<String>,
+    },
+    /// Fix the set-up as a release, put it before users, and take it back
+    #[command(subcommand)]
+    Release(improving::Release),
     /// Serve agents over HTTP, with a console
     Serve {
         /// [default: the config's, else 127.0.0.1:8700]
@@ -192,6 +208,9 @@ pub(crate) struct Run {
     /// Continue this session, or name a new one
     #[arg(long, value_name = "ID")]
     pub(crate) session: Option<SessionId>,
+    /// A release, or `draft` for the files as they are [default: the live one, if any]
+    #[arg(long, value_name = "NAME")]
+    pub(crate) release: Option<ReleaseName>,
     #[command(flatten)]
     pub(crate) mount: Mount,
 }
@@ -293,6 +312,8 @@ pub(crate) enum Plugin {
     List,
     /// Take a plugin out, and its pin with it
     Remove { name: PluginName },
+    /// Stop trusting an earlier version, which releases could still run
+    Revoke { name: PluginName, version: String },
     /// Make a signing key: NAME.key and NAME.pub
     Keygen {
         #[arg(default_value = "signing")]
@@ -330,6 +351,9 @@ pub(crate) enum Bundle {
     /// Write the config, its plugins and its files into one signed file
     Create {
         file: PathBuf,
+        /// A release to carry [default: the live one, and any canary]
+        #[arg(long, value_name = "NAME")]
+        release: Vec<ReleaseName>,
         /// The secret key
         #[arg(long, value_name = "FILE")]
         key: PathBuf,

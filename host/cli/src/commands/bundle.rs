@@ -14,12 +14,15 @@ use crate::{terminal, views};
 
 pub(super) async fn dispatch(global: &Global, command: Bundle) -> Result<Exit, Error> {
     match command {
-        Bundle::Create { file, key } => {
-            let index = bundle::create(&global.find_config()?.accept()?, &file, &key)?;
-            Ok(global.report(
-                &index,
-                format_args!("Wrote {}.\n{}", file.display(), views::setup::bundle(&index)),
-            ))
+        Bundle::Create { file, release, key } => {
+            let create = async |harness: &host_harness::Harness| {
+                let index = bundle::create(harness, &release, &file, &key).await?;
+                Ok(global.report(
+                    &index,
+                    format_args!("Wrote {}.\n{}", file.display(), views::setup::bundle(&index)),
+                ))
+            };
+            global.with(create).await
         }
         Bundle::Verify(signed) => {
             let site = signed.key.is_none().then(|| global.find_config()?.accept()).transpose()?;
@@ -79,7 +82,7 @@ async fn install(
     if !consent.to("Install it, and trust its plugins with these grants?")? {
         return Ok(Exit::Failed);
     }
-    installation.commit().await?;
+    installation.commit(&verified).await?;
     terminal::say("Installed. Doctor says:\n");
     Ok(doctor::examine(global, Config::find(Some(&path), user_dirs), contact).await)
 }

@@ -4,6 +4,7 @@ mod author;
 mod bundle;
 mod call;
 mod doctor;
+mod evals;
 mod graph;
 mod index;
 mod init;
@@ -11,6 +12,7 @@ mod memory;
 mod operating;
 mod plugin;
 mod records;
+mod release;
 mod run;
 mod trust;
 
@@ -106,6 +108,20 @@ pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result
                     records::trace(harness, global, &id, request.as_deref()).await
                 })
                 .await
+        }
+        Command::Replay(arguments) => {
+            global.with(async |harness| evals::replay(harness, global, arguments).await).await
+        }
+        Command::Eval(arguments) => {
+            global.with(async |harness| evals::eval(harness, global, arguments).await).await
+        }
+        Command::Cases { sessions, replace } => {
+            global
+                .with(async |harness| evals::cases(harness, global, sessions, &replace).await)
+                .await
+        }
+        Command::Release(command) => {
+            global.with(async |harness| release::dispatch(harness, global, command).await).await
         }
         Command::Serve { listen } => {
             global.with(async |harness| operating::serve(harness, listen).await).await

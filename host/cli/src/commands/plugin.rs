@@ -45,6 +45,16 @@ pub(super) async fn dispatch(global: &Global, command: Plugin) -> Result<Exit, E
         Plugin::Remove { name } => {
             global.with(async |harness| remove(harness, global, &name).await).await
         }
+        Plugin::Revoke { name, version } => {
+            let revoke = async |harness: &Harness| {
+                host_ops::trust::revoke(harness, &name, &version).await?;
+                Ok(global.report(
+                    &json!({"revoked": name, "version": version}),
+                    format_args!("No release can run {name} {version} any more."),
+                ))
+            };
+            global.with(revoke).await
+        }
         Plugin::Keygen { name } => keygen(global, &name),
         Plugin::Pack { source, output } => {
             let package = packing::pack(&source, output).map_err(Error::Plugin)?;

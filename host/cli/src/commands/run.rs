@@ -24,6 +24,7 @@ pub(super) async fn run(
         graph: arguments.graph,
         workspace,
         earlier: Vec::new(),
+        release: arguments.release,
     };
     let agent = harness.prepare(&run).await?;
     views::faults("warning", &agent.warnings);

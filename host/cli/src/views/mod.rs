@@ -1,5 +1,6 @@
 //! How things look.
 
+pub(crate) mod evals;
 pub(crate) mod live;
 pub(crate) mod records;
 pub(crate) mod setup;

@@ -75,18 +75,22 @@ pub(crate) fn facts(facts: &[Fact]) -> String {
 pub(crate) fn trace(id: &SessionId, events: &[Event]) -> String {
     let session = SessionState::fold(events.iter().cloned());
     let started = events.first().map(|event| event.time).unwrap_or_default();
-    let rows = events.iter().map(|event| {
-        let (what, detail) = describe(&event.kind);
-        let elapsed = event.time.duration_since(started).as_secs_f64();
-        [format!("{elapsed:>8.3}s"), event.path.to_string(), what.to_owned(), detail]
-    });
     let heading = format!(
         "Session {id}: {}, begun {}, {}",
         session.status,
         local_time(started),
         tokens(session.usage)
     );
-    format!("{heading}\n{}", table(rows).join("\n"))
+    format!("{heading}\n{}", timeline(events))
+}
+
+pub(crate) fn timeline(events: &[Event]) -> String {
+    let rows = events.iter().map(|event| {
+        let (what, detail) = describe(&event.kind);
+        let elapsed = event.time.duration_since(events[0].time).as_secs_f64();
+        [format!("{elapsed:>8.3}s"), event.path.to_string(), what.to_owned(), detail]
+    });
+    table(rows).join("\n")
 }
 
 pub(super) fn tokens(usage: Usage) -> String {
@@ -126,6 +130,7 @@ fn describe(event: &EventKind) -> (&'static str, String) {
             let facts = [
                 Some(start.subject.to_string()),
                 Some(format!("for {}", start.user)),
+                start.runs_on.as_ref().map(|release| format!("on {release}")),
                 start.workspace.as_ref().map(mounted),
             ];
             ("started", text::list(facts.into_iter().flatten()))
@@ -145,6 +150,10 @@ fn describe(event: &EventKind) -> (&'static str, String) {
             ("reply", format!("{model} {}: {said}", spent(*usage, *shares)))
         }
         EventKind::Incident(incident) => ("incident", glimpse(&incident.to_string(), 400)),
+        EventKind::Unanswered { model, halt } => {
+            ("no reply", format!("{model}: {}", glimpse(&halt.to_string(), 400)))
+        }
+        EventKind::OutOfTime => ("deadline", String::new()),
         EventKind::Window { tokens } => ("window", format!("{tokens} tokens")),
         EventKind::Overflowed { bytes, cause } => {
             ("overflow", format!("at {bytes} bytes: {}", glimpse(cause, 200)))
@@ -228,6 +237,6 @@ fn decided(decision: &Decision) -> String {
     }
 }
 
-fn local_time(time: Timestamp) -> String {
+pub(super) fn local_time(time: Timestamp) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime("%F %T").to_string()
 }

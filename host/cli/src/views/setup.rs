@@ -181,7 +181,15 @@ pub(crate) fn bundle(index: &Index) -> String {
         let items: String = items.iter().map(|item| format!("\n  {}", one_line(item))).collect();
         format!("{heading}:{}", if items.is_empty() { " none" } else { &items })
     };
-    [section("Plugins", &index.plugins), section("The site must supply", &index.supply)].join("\n")
+    let releases: Vec<_> = index.releases.iter().map(ToString::to_string).collect();
+    let releases = (!releases.is_empty())
+        .then(|| section("Releases, whose versions of plugins are trusted too", &releases));
+    let sections = [
+        Some(section("Plugins", &index.plugins)),
+        releases,
+        Some(section("The site must supply", &index.supply)),
+    ];
+    sections.into_iter().flatten().collect::<Vec<_>>().join("\n")
 }
 
 fn signed(plugin: &PluginReport) -> Option<String> {

@@ -12,6 +12,7 @@ pub(crate) fn tables(stats: &Stats) -> String {
         tallies("NODE", "RUNS", &stats.nodes),
         tallies("MODEL", "REPLIES", &stats.models),
         stats.advice.join("\n"),
+        stats.canary.as_ref().map(super::evals::trial).unwrap_or_default(),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -5,7 +5,6 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use host_core::{Context, ErrorKind, Json, Outcome, Question, StoreError, Wait, Worked};
 use serde_json::Value;
-use tokio::time::Instant;
 
 use super::Graph;
 use crate::definition::{ITEM, Node};
@@ -68,12 +67,11 @@ impl Graph {
                 State::from_iter([(ITEM.to_owned(), item)]),
                 context.at(context.path.branch(index)),
             );
-            let worked = match context.is_interrupted() {
-                true => Ok(Worked::Cancelled),
-                false if Instant::now() >= context.deadline => {
-                    Ok(Worked::error(ErrorKind::Timeout, "the limit on time is reached"))
-                }
-                false => self.once(node, &Over(&item, state), &context).await,
+            let worked = match context.is_out_of_time() {
+                Err(error) => Err(error),
+                Ok(_) if context.is_interrupted() => Ok(Worked::Cancelled),
+                Ok(true) => Ok(Worked::error(ErrorKind::Timeout, "the limit on time is reached")),
+                Ok(false) => self.once(node, &Over(&item, state), &context).await,
             };
             context.recorder.forget(&context.path);
             (index, worked)

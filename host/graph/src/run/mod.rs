@@ -15,7 +15,6 @@ use host_core::{
     Worker, text,
 };
 use serde_json::{Map, Value};
-use tokio::time::Instant;
 
 use crate::cache::Cache;
 use crate::definition::{Definition, INPUT, Job};
@@ -94,7 +93,7 @@ impl Graph {
                         return Ok(Stop::Ended(Json::null()));
                     }
                     _ if context.is_interrupted() => Err(Worked::Cancelled),
-                    _ if Instant::now() >= context.deadline => {
+                    _ if here.is_out_of_time()? => {
                         Err(line.partial("the limit on time is reached".to_owned()))
                     }
                     Next::Node(name) if let Some(node) = self.definition.nodes.get(name) => {
@@ -141,7 +140,8 @@ impl Worker for Graph {
             .state()
             .within(&context.path)
             .first()
-            .map(|first| first.kind == entered);
+            // A replay is to show where a changed graph first does something else.
+            .map(|first| first.kind == entered || context.recorder.tape().is_some());
         match is_same {
             None => context.stage(entered)?,
             Some(true) => {}

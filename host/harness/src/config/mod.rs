@@ -30,6 +30,10 @@ pub struct Config {
     pub exists: bool,
     /// An author's own plugin and its manifest, which runs with no pin. No file can set this.
     pub in_development: Option<(host_core::PluginName, PathBuf)>,
+    /// The release whose behaviour `settings` has, in place of the file's.
+    pub release: Option<Arc<crate::Release>>,
+    /// The config as its file has it, where `settings` differ from that.
+    pub site: Option<Arc<Config>>,
 }
 
 /// A config, and whether it may be obeyed.
@@ -77,13 +81,9 @@ impl Config {
         if disk::other_case(&own).is_some() {
             return Self::read(&own, user_dirs);
         }
-        let source = Arc::new(Source::new(own, ""));
         let config = Self {
-            source,
-            settings: Settings::default(),
-            user_dirs,
             exists: false,
-            in_development: None,
+            ..Self::new(Source::new(own, ""), Settings::default(), user_dirs)
         };
         Ok(Found { config, faults: Faults::default(), is_strangers: false })
     }
@@ -96,13 +96,29 @@ impl Config {
 
     /// A config whose text need not be on disk.
     pub fn from_source(source: Source, user_dirs: UserDirs) -> Result<Self, Faults> {
-        Ok(Self {
-            settings: source.parse().strict()?,
+        let settings = source.parse().strict()?;
+        Ok(Self::new(source, settings, user_dirs))
+    }
+
+    fn new(source: Source, settings: Settings, user_dirs: UserDirs) -> Self {
+        Self {
             source: Arc::new(source),
+            settings,
             user_dirs,
             exists: true,
             in_development: None,
-        })
+            release: None,
+            site: None,
+        }
+    }
+
+    /// The same set-up with other settings. All that the site protects stays protected.
+    pub fn with_settings(&self, settings: Settings) -> Self {
+        Self { settings, site: Some(Arc::new(self.site().clone())), ..self.clone() }
+    }
+
+    pub fn site(&self) -> &Self {
+        self.site.as_deref().unwrap_or(self)
     }
 
     pub fn signing_policy(&self) -> SigningPolicy {
@@ -118,14 +134,11 @@ impl Config {
         let Some(settings) = parsed.value else {
             return Err(parsed.faults);
         };
-        let config = Self {
-            source: Arc::new(source),
-            settings,
-            user_dirs,
-            exists: true,
-            in_development: None,
-        };
-        Ok(Found { config, faults: parsed.faults, is_strangers: false })
+        Ok(Found {
+            config: Self::new(source, settings, user_dirs),
+            faults: parsed.faults,
+            is_strangers: false,
+        })
     }
 
     pub fn path(&self) -> Option<&Path> {
@@ -167,6 +180,9 @@ impl Config {
 
     /// Every path through which a tool could change a grant, or read what is not its own.
     pub fn protected(&self) -> Result<Protected, Faults> {
+        if let Some(site) = &self.site {
+            return site.protected();
+        }
         let mut protected = Protected::default();
         protected.hide("the host's state", &self.state_dir());
         protected.hide("the host's state", &self.user_dirs.state);
@@ -175,6 +191,11 @@ impl Config {
         protected.forbid_writing("the lock file", &self.lock_path());
         protected.forbid_writing("the plugins", &self.plugin_dir());
         self.graphs().for_each(|(_, file, _)| protected.forbid_writing("a graph", &file));
+        self.settings
+            .releases
+            .evals
+            .iter()
+            .for_each(|file| protected.forbid_writing("an eval", &self.source.resolve(file)));
         protected.forbid_writing("the skills", &self.skill_dir());
         protected.forbid_writing("this user's own config", &self.user_dirs.config);
         for known in KnownConfigs::read(&self.user_dirs)?.paths().filter(|path| path.exists()) {

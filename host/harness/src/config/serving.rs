@@ -130,7 +130,7 @@ impl TryFrom<f64> for Share {
 }
 
 /// Who may use an agent or a graph through the server.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Audience {
     #[serde(default)]

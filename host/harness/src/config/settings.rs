@@ -35,6 +35,7 @@ pub struct Settings {
     pub approvals: ApprovalSettings,
     pub budgets: BudgetSettings,
     pub brake: BrakeSettings,
+    pub releases: crate::ReleaseSettings,
     pub network: Network,
     pub signers: BTreeMap<String, Signer>,
     /// Whether only signed plugins may be pinned and run.

@@ -138,7 +138,11 @@ async fn run(tool: &Tool, arguments: &Json, terms: Terms) -> Completion {
         services: Some(outer.clone()),
         nesting: terms.nesting,
     };
-    let mut completion = tool.plugin.program.call(invocation).await;
+    let mut completion =
+        match terms.rules.stand_in.and_then(|stand_in| stand_in.tool(&tool.spec.name, arguments)) {
+            Some(canned) => Verdict::Answered(canned).into(),
+            None => tool.plugin.program.call(invocation).await,
+        };
     terms.observer.printed(&terms.path, &completion.printed);
     // An inner call that the deadline cut off ends, and is journalled, before this one.
     drop(leash);

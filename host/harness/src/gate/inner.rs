@@ -59,6 +59,10 @@ impl Services for Outer {
         &*self.terms.store
     }
 
+    fn stand_in(&self) -> Option<Arc<dyn host_core::StandIn>> {
+        self.terms.rules.stand_in.clone()
+    }
+
     fn progress(&self, progress: host_core::Progress) {
         self.terms.observer.progress(&self.terms.path, &progress);
     }

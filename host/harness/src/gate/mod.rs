@@ -4,6 +4,7 @@
 mod attempt;
 mod inner;
 mod progress;
+mod replay;
 
 use std::sync::Arc;
 
@@ -39,7 +40,7 @@ pub(crate) struct Gate {
     specs: Vec<Arc<ToolSpec>>,
     approval: Approval,
     store: Arc<dyn Store>,
-    rules: Rules,
+    pub(crate) rules: Rules,
 }
 
 /// What came of one tool's attempts.
@@ -132,13 +133,19 @@ impl Gate {
             && needs_approval(tool, listed, &self.rules.second_person)
         {
             // An approval lapses when the plugin or its grants change.
-            let execution = execution(tool, arguments);
+            let mut execution = execution(tool, arguments);
+            if let Some(tape) = context.recorder.tape() {
+                execution = tape.as_recorded(&context.path, execution);
+            }
             if approved.as_ref() != Some(&execution) {
                 return context
                     .ask(Question::Approval { execution })
                     .await
                     .map(|()| Tried::Called(Called::Waiting));
             }
+        }
+        if let Some(tape) = context.recorder.tape() {
+            return replay::replay(tape, tool, arguments, context).await;
         }
         match turned_away(&self.rules, tool) {
             Some(refusal) => Ok(Tried::InVain(refusal, Vec::new())),

@@ -8,7 +8,7 @@ use host_core::{Fault, Faults, Subject};
 use host_graph::{Definition, Job, Node};
 
 use crate::program::Setting;
-use crate::{Harness, Selection, Shortfall};
+use crate::{Config, Harness, Selection, Shortfall};
 
 impl Harness {
     /// The faults of an agent's or a graph's nesting, and of every graph that it can come to.
@@ -41,9 +41,9 @@ impl Harness {
                 .map(|(_, subject)| subject)
                 .collect(),
             Subject::Graph(file) => {
-                faults.keep(Definition::read(file)).map_or_else(Vec::new, |graph| {
+                faults.keep(self.config.graph(file)).map_or_else(Vec::new, |graph| {
                     faults.extend(self.check_nodes(&graph, catalog));
-                    graph.nodes().filter_map(inner_subject).collect()
+                    graph.nodes().filter_map(|node| inner_subject(&self.config, node)).collect()
                 })
             }
             Subject::Call(_) => Vec::new(),
@@ -89,15 +89,15 @@ impl Harness {
                 .map(drop)
                 .map_err(at("model")),
             Job::Agent(name) => self.agent_settings(name).map(drop).map_err(at("agent")),
-            Job::Graph(file) => check_call(graph, node, file),
+            Job::Graph(file) => check_call(&self.config, graph, node, file),
             Job::Question(_) | Job::Expression => Ok(()),
         }
     }
 }
 
 /// The inner graph's own faults are reported where it is checked.
-fn check_call(graph: &Definition, node: &Node, file: &Path) -> Result<(), Fault> {
-    if !file.is_file() {
+fn check_call(config: &Config, graph: &Definition, node: &Node, file: &Path) -> Result<(), Fault> {
+    if !config.has_graph(file) {
         return Err(graph.fault(
             node,
             "graph",
@@ -105,14 +105,14 @@ fn check_call(graph: &Definition, node: &Node, file: &Path) -> Result<(), Fault>
             "give a path from this graph's folder",
         ));
     }
-    let schema = Definition::read(file).ok().and_then(|inner| inner.input_schema);
+    let schema = config.graph(file).ok().and_then(|inner| inner.input_schema);
     schema.map_or(Ok(()), |schema| graph.check_input(node, &schema))
 }
 
-fn inner_subject(node: &Node) -> Option<Subject> {
+fn inner_subject(config: &Config, node: &Node) -> Option<Subject> {
     match &node.job {
         Job::Agent(name) => Some(Subject::Agent(name.clone())),
-        Job::Graph(file) => file.is_file().then(|| Subject::Graph(file.clone())),
+        Job::Graph(file) => config.has_graph(file).then(|| Subject::Graph(file.clone())),
         _ => None,
     }
 }

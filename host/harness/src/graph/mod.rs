@@ -65,7 +65,7 @@ impl Harness {
         file: &Path,
         setting: &Setting<'_>,
     ) -> Result<Program, Error> {
-        let definition = Arc::new(Definition::read(file)?);
+        let definition = Arc::new(self.config.graph(file)?);
         // Settings go by the file's place and not its name, which a stranger's graph could share.
         let settings = self
             .config
@@ -84,7 +84,13 @@ impl Harness {
                 Job::Agent(name) => Subject::Agent(name.clone()),
                 Job::Graph(file) => Subject::Graph(file.clone()),
                 Job::Tool(name) if let Some(index) = self.index_of(name) => {
-                    workers.insert(node.name.clone(), self.search_tool(index).await?.worker);
+                    workers.insert(
+                        node.name.clone(),
+                        Arc::new(ToolWorker::searching(
+                            self.search_tool(index).await?,
+                            self.no_tools().await?,
+                        )),
+                    );
                     continue;
                 }
                 Job::Tool(name) => {
@@ -150,7 +156,10 @@ impl Harness {
             output_schema,
             ..AgentSettings::default()
         };
-        let no_tools = self.gate(Vec::new(), Selection::default(), None).await?;
-        Ok(Arc::new(self.build_loop(&settings, Arc::new(no_tools), None)?))
+        Ok(Arc::new(self.build_loop(&settings, Arc::new(self.no_tools().await?), None)?))
+    }
+
+    async fn no_tools(&self) -> Result<crate::gate::Gate, Error> {
+        self.gate(Vec::new(), Selection::default(), None).await
     }
 }

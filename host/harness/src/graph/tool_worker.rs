@@ -3,17 +3,18 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use host_catalog::Tool;
 use host_core::{
-    Called, Context, Digest, Effect, ErrorKind, EventKind, Outcome, StoreError, ToolSpec, Tools,
-    Worked, Worker,
+    Called, Context, Digest, Effect, EventKind, Outcome, StoreError, ToolSpec, Tools, Worked,
+    Worker,
 };
 use serde_json::{Value, json};
 
 use crate::gate::Gate;
+use crate::nested::{Nested, Toolset};
 
-/// A node's call to one tool, through the gate.
+/// A node's call to one tool.
 pub(super) struct ToolWorker {
     spec: Arc<ToolSpec>,
-    gate: Arc<Gate>,
+    tools: Arc<dyn Tools>,
     fingerprint: Digest,
 }
 
@@ -21,7 +22,15 @@ impl ToolWorker {
     pub(super) fn new(tool: &Tool, gate: Arc<Gate>) -> Self {
         let fingerprint =
             Digest::of_json(json!([tool.spec.name, tool.plugin.pin, tool.plugin.reach]));
-        Self { spec: Arc::clone(&tool.spec), gate, fingerprint }
+        Self { spec: Arc::clone(&tool.spec), tools: gate, fingerprint }
+    }
+
+    pub(super) fn searching(search: Nested, gate: Gate) -> Self {
+        Self {
+            spec: Arc::clone(&search.spec),
+            fingerprint: search.worker.fingerprint(),
+            tools: Arc::new(Toolset::new(gate, vec![search])),
+        }
     }
 }
 
@@ -31,7 +40,7 @@ impl Worker for ToolWorker {
         // A graph that failed because a `read` tool was away makes a new call when it is resumed.
         let was_away = |event: &EventKind| {
             matches!(event, EventKind::Finished { outcome: Outcome::Error(error), .. }
-                if self.spec.effect == Effect::Read && matches!(error.kind, ErrorKind::Unavailable | ErrorKind::Timeout))
+                if self.spec.effect == Effect::Read && error.kind.may_pass())
         };
         let earlier = (0..)
             .take_while(|&index| {
@@ -40,7 +49,7 @@ impl Worker for ToolWorker {
             .count();
         Ok(
             match self
-                .gate
+                .tools
                 .call(&self.spec.name, &input.into(), &context.at(context.path.call(earlier)))
                 .await?
             {

@@ -1,18 +1,23 @@
 use std::path::Path;
 
-use host_catalog::archive::{Archive, Files, SIGNATURE_FILE, inner_name};
+use host_catalog::Lock;
+use host_catalog::archive::{Archive, Files, inner_name};
 use host_catalog::signature::SecretKey;
-use host_catalog::{Lock, Package};
-use host_core::{Fault, Faults, Secret, Size, disk};
-use host_harness::{CONFIG_FILE, Config};
+use host_core::{Fault, Faults, ReleaseName, Secret, disk};
+use host_harness::{CONFIG_FILE, Config, Error, Harness};
 
 use super::{FORMAT_VERSION, INDEX_FILE, Index, LOCK_FILE};
-
-const LARGEST_FILE: Size = Size::mebibytes(256);
+use crate::packing::{self, LARGEST_FILE};
 
 /// Writes the config, the trusted plugins and the files that the config refers to. This machine
 /// need not have the secrets, models or folders.
-pub fn create(config: &Config, output: &Path, key: &Path) -> Result<Index, Faults> {
+pub async fn create(
+    harness: &Harness,
+    releases: &[ReleaseName],
+    output: &Path,
+    key: &Path,
+) -> Result<Index, Error> {
+    let config = harness.config();
     if !config.exists {
         return Err(Fault::new("there is no config to bundle", "write one with `host init`").into());
     }
@@ -25,6 +30,7 @@ pub fn create(config: &Config, output: &Path, key: &Path) -> Result<Index, Fault
     bundle.add_references()?;
     bundle.add_graphs_and_skills()?;
     let Contents { mut files, mut index, .. } = bundle;
+    index.releases = super::releases::pack(harness, releases, &mut files).await?;
     index.supply.sort();
     index.supply.dedup();
     let index_text = toml::to_string_pretty(&index)
@@ -49,7 +55,8 @@ struct Contents<'a> {
 
 impl Contents<'_> {
     fn add_plugins(&mut self) -> Result<(), Faults> {
-        let (lock, plugin_dir) = (Lock::read(&self.config.lock_path())?, self.config.plugin_dir());
+        let mut lock = Lock::read(&self.config.lock_path())?;
+        lock.earlier.clear();
         let granted = self
             .config
             .settings
@@ -59,39 +66,20 @@ impl Contents<'_> {
         for name in
             lock.plugins.keys().chain(granted.filter(|name| !lock.plugins.contains_key(*name)))
         {
-            let missing = || {
-                Fault::new(
-                    format!("there is no plugin `{name}` to bundle"),
-                    "add it, or remove its pin and its grants",
-                )
-            };
-            let package =
-                Package::read(&host_catalog::locate(&plugin_dir, name).ok_or_else(missing)?)?;
-            lock.check(&package)?;
-            let signature =
-                package.signature()?.map(|text| (SIGNATURE_FILE.to_owned(), text.into_bytes()));
-            let files = package.archive()?.files.into_iter().chain(signature);
-            self.files.extend(files.map(|(file, bytes)| (format!("plugins/{name}/{file}"), bytes)));
-            self.index.plugins.push(format!("{name} {}", package.manifest.version));
+            let (manifest, files) = packing::installed(self.config, &lock, name)?;
+            self.files.extend(
+                files.into_iter().map(|(file, bytes)| (format!("plugins/{name}/{file}"), bytes)),
+            );
+            self.index.plugins.push(format!("{name} {}", manifest.version));
         }
         self.files.insert(LOCK_FILE.to_owned(), lock.to_text().into());
         Ok(())
     }
 
     fn add_graphs_and_skills(&mut self) -> Result<(), Faults> {
-        let mut graphs: Vec<_> = self.config.graphs().map(|(_, file, _)| file).collect();
-        let mut files = std::collections::BTreeSet::new();
-        while let Some(file) = graphs.pop() {
-            if files.insert(file.clone()) {
-                graphs.extend(host_graph::Definition::read(&file)?.inner_graphs());
-            }
-        }
-        let skills = walkdir::WalkDir::new(self.config.skill_dir())
-            .into_iter()
-            .flatten()
-            .filter(|entry| entry.file_type().is_file());
+        let (graphs, skills) = (self.config.all_graphs()?, packing::skill_files(self.config));
         let folder = disk::resolve(self.config.source.folder());
-        for file in files.into_iter().chain(skills.map(|entry| disk::resolve(entry.path()))) {
+        for file in graphs.into_keys().chain(skills.iter().map(|file| disk::resolve(file))) {
             let carried = self.carry("the file", file.strip_prefix(&folder).unwrap_or(&file))?;
             self.index.texts.extend(carried);
         }

@@ -7,7 +7,8 @@ use host_core::{Fault, Faults, PluginName, Source, disk};
 use host_harness::{CONFIG_FILE, Config, Error, Harness, KnownConfigs, Transaction, UserDirs};
 
 use super::{LOCK_FILE, Verified, merge, source};
-use crate::{install, trust};
+use crate::install;
+use crate::trust::{self, Pinning};
 
 /// A bundle that is staged in a site. Dropping this changes nothing.
 pub struct Installation {
@@ -15,7 +16,7 @@ pub struct Installation {
     pub config: Config,
     /// The bundle's grants that the site does not get, as TOML for the operator to paste or not.
     pub withheld: String,
-    pins: BTreeMap<PluginName, Option<Pinned>>,
+    pins: BTreeMap<PluginName, Pinned>,
     transaction: Transaction,
 }
 
@@ -56,9 +57,24 @@ impl Installation {
         Ok(installation)
     }
 
-    pub async fn commit(self) -> Result<(), Error> {
-        KnownConfigs::add(&self.config.user_dirs, self.config.source.path())?;
-        trust::commit(&Harness::new(self.config), self.transaction, self.pins).await
+    /// Releases are added last, so that one whose pins a kill has kept from the lock is still new the next time.
+    pub async fn commit(self, bundle: &Verified) -> Result<(), Error> {
+        let harness = Harness::new(self.config);
+        let (releases, earlier) = super::releases::unpack(bundle, &harness).await?;
+        KnownConfigs::add(&harness.config().user_dirs, harness.config().source.path())?;
+        let pins = self.pins.into_iter().map(|(plugin, pinned)| (plugin, Pinning::Present(pinned)));
+        trust::commit(
+            &harness,
+            self.transaction,
+            pins.chain(
+                earlier.into_iter().map(|(plugin, pinned)| (plugin, Pinning::Earlier(pinned))),
+            ),
+        )
+        .await?;
+        for release in &releases {
+            harness.releases().await?.add(release, harness.user()).await?;
+        }
+        Ok(())
     }
 
     fn stage_plugins(&mut self, bundle: &Verified) -> Result<(), Faults> {
@@ -80,7 +96,7 @@ impl Installation {
                 ..Pinned::from(&package)
             };
             install::retire(&mut self.transaction, &self.config, name);
-            self.pins.insert(name.clone(), Some(pinned));
+            self.pins.insert(name.clone(), pinned);
         }
         Ok(())
     }

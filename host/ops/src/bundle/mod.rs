@@ -3,6 +3,7 @@
 mod create;
 mod install;
 mod merge;
+mod releases;
 
 use std::path::Path;
 
@@ -14,9 +15,9 @@ use serde::{Deserialize, Serialize};
 pub use self::create::create;
 pub use self::install::Installation;
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
-// A bundle holds these, a folder for each plugin under `plugins/`, and other files under `files/`.
+// A bundle holds these, a folder for each plugin under `plugins/`, releases under `releases/`, and other files under `files/`.
 const INDEX_FILE: &str = "bundle.toml";
 const LOCK_FILE: &str = "host.lock";
 
@@ -34,6 +35,8 @@ pub struct Index {
     /// The files of graphs and skills.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     texts: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub releases: Vec<host_core::ReleaseName>,
 }
 
 /// A bundle that is whole, and that a key named by the operator signed.

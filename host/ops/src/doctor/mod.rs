@@ -89,6 +89,7 @@ pub async fn examine(found: Result<Found, Faults>, contact: Contact) -> Report {
     }
     report.certificates = examine_certificates(harness.config(), findings);
     report.storage = storage::examine(&harness, findings).await;
+    report.storage.extend(examine_releases(&harness, findings).await);
     report.storage.extend(indexes::examine(&harness, contact, findings).await);
     report
 }
@@ -126,6 +127,28 @@ async fn examine_plugins(
     reports
 }
 
+/// A store that cannot be read has been reported.
+async fn examine_releases(harness: &Harness, findings: &mut Findings) -> Vec<String> {
+    let rollout = async { harness.releases().await?.rollout().await }.await.unwrap_or_default();
+    let in_use = rollout
+        .live()
+        .map(|name| ("live", name))
+        .into_iter()
+        .chain(rollout.canary.iter().map(|canary| ("the canary", &canary.release)));
+    let mut lines = Vec::new();
+    for (standing, name) in in_use {
+        let checked =
+            crate::release::check(harness, name).await.map_err(host_harness::Error::into_faults);
+        lines.extend(
+            findings
+                .faults
+                .keep(checked)
+                .map(|()| format!("release {name} is {standing}, and can run")),
+        );
+    }
+    lines
+}
+
 fn examine_certificates(config: &Config, findings: &mut Findings) -> Vec<String> {
     let files: BTreeSet<_> =
         config.settings.ca_files().map(|file| config.source.resolve(file)).collect();
@@ -139,7 +162,9 @@ fn examine_certificates(config: &Config, findings: &mut Findings) -> Vec<String>
         }
     }
     if let Some(Some(identity)) = findings.faults.keep(config.server_identity()) {
-        lines.extend(findings.take(identity.expiry, || Some(config.source.place(&["serve", "tls"]))));
+        lines.extend(
+            findings.take(identity.expiry, || Some(config.source.place(&["serve", "tls"]))),
+        );
     }
     lines
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use host_core::{
-    Access, ErrorKind, Json, KeyValue, Outbound, Outcome, Progress, SlotName, ToolError, ToolName,
-    UserName, text,
+    Access, ErrorKind, Json, KeyValue, Outbound, Outcome, Progress, SlotName, StandIn, ToolError,
+    ToolName, UserName, text,
 };
 use wasmtime_wasi::WasiCtxBuilder;
 
@@ -24,6 +24,9 @@ pub trait Services: Send + Sync {
     fn user(&self) -> &UserName;
 
     fn key_value(&self) -> &dyn KeyValue;
+
+    /// With one, no request is sent and no command runs.
+    fn stand_in(&self) -> Option<Arc<dyn StandIn>>;
 
     fn progress(&self, progress: Progress);
 
@@ -81,6 +84,10 @@ impl Prepared {
         self.services.clone().ok_or_else(|| {
             ToolError::new(ErrorKind::Unavailable, "this call runs outside a harness")
         })
+    }
+
+    pub(super) fn stand_in(&self) -> Option<Arc<dyn StandIn>> {
+        self.services.as_ref()?.stand_in()
     }
 
     /// The refusal of a slot that is not granted.

@@ -9,9 +9,9 @@ use axum::response::IntoResponse;
 use axum::response::sse::{Event, KeepAlive, Sse};
 use futures::channel::mpsc;
 use futures::{SinkExt, StreamExt};
-use host_core::{EventKind, SessionId, Speech, Status, Usage};
+use host_core::{EventKind, Question, SessionId, Speech, Status, Usage, Wait};
 use host_harness::Report;
-use host_service::{Refusal, Submission, Update};
+use host_service::{Answer, Refusal, Submission, Update};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -68,11 +68,10 @@ impl Message {
     }
 }
 
-pub(crate) async fn models(Asked { service, caller, .. }: Asked) -> Json<Value> {
+pub(crate) async fn models(Asked { service, caller, .. }: Asked) -> Reply<Json<Value>> {
     let model = |offered: host_service::Offered| json!({"id": offered.name, "object": "model", "created": 0, "owned_by": "agent-host"});
-    Json(
-        json!({"object": "list", "data": service.offers(&caller).await.into_iter().map(model).collect::<Vec<_>>()}),
-    )
+    let models: Vec<_> = service.offers(&caller).await?.into_iter().map(model).collect();
+    Ok(Json(json!({"object": "list", "data": models})))
 }
 
 pub(crate) async fn complete(
@@ -129,7 +128,15 @@ fn linked_session(earlier: &[Speech]) -> Option<SessionId> {
 enum Begun {
     Session(Report),
     /// Front ends show an answer better than an error.
-    Braked(String),
+    Refused(String),
+}
+
+/// What a graph asks, where that is all that a session waits for.
+fn question(report: &Report) -> Option<&str> {
+    match &report.waits[..] {
+        [Wait { question: Question::Value { text, .. }, .. }] => Some(text),
+        _ => None,
+    }
 }
 
 async fn begin(Asked { service, caller, .. }: &Asked, mut submission: Submission) -> Reply<Begun> {
@@ -138,6 +145,17 @@ async fn begin(Asked { service, caller, .. }: &Asked, mut submission: Submission
         let agent_of = |report: &Report| harness.name_of(report.subject.as_ref()?);
         match service.report(caller, &session).await {
             Ok(report) if agent_of(&report) != submission.agent => {}
+            Ok(report) if question(&report).is_some() => {
+                return match service
+                    .answer(caller, &session, None, Answer::Typed(submission.input))
+                    .await
+                {
+                    Err(Refusal::Invalid(why)) => {
+                        Ok(Begun::Refused(format!("Please try again: {why}")))
+                    }
+                    answered => Ok(Begun::Session(answered?)),
+                };
+            }
             Ok(report) if !report.waits.is_empty() => return Ok(Begun::Session(report)),
             Ok(_) => submission.session = Some(session),
             Err(Refusal::NotFound(_)) => {}
@@ -145,7 +163,7 @@ async fn begin(Asked { service, caller, .. }: &Asked, mut submission: Submission
         }
     }
     match service.submit(caller, submission).await {
-        Err(Refusal::Braked(message)) => Ok(Begun::Braked(message)),
+        Err(Refusal::Braked(message)) => Ok(Begun::Refused(message)),
         submitted => Ok(Begun::Session(submitted?)),
     }
 }
@@ -161,18 +179,25 @@ impl Turn {
     /// What to tell the user, and what it took.
     async fn outcome(&self) -> Reply<(String, Usage)> {
         let accepted = match &self.begun {
-            Begun::Braked(message) => return Ok((message.clone(), Usage::default())),
+            Begun::Refused(message) => return Ok((message.clone(), Usage::default())),
             Begun::Session(accepted) => accepted,
         };
         let report = self.asked.service.settled(&self.asked.caller, accepted).await?;
         let link = format!("{}{LINK}{}", self.public_url, report.session);
-        let text = match (report.status, report.answer) {
-            (_, Some(answer)) => answer,
-            (Status::Waiting, _) => format!("A person must answer before I go on: {link}"),
-            (Status::Queued | Status::Running, _) => match self.asked.service.brakes.list().pop() {
-                Some(brake) => format!("{} I will go on by myself: {link}", brake.message),
-                None => format!("I will go on when the host is back: {link}"),
+        let text = match (report.status, &report.answer) {
+            (_, Some(answer)) => answer.clone(),
+            (Status::Waiting, _) => match question(&report) {
+                Some(question) => format!("{question}\n\nAnswer here, or at {link}"),
+                None => {
+                    format!("A person must answer before I go on or take another message: {link}")
+                }
             },
+            (Status::Queued | Status::Running, _) => {
+                match self.asked.service.brake_message(&report).await? {
+                    Some(message) => format!("{message} I will go on by myself: {link}"),
+                    None => format!("I will go on when the host is back: {link}"),
+                }
+            }
             // Clients send a request again after a 5xx, which would repeat what the run has done.
             (status, None) => {
                 return Err(Failure::new(
@@ -251,7 +276,7 @@ impl Turn {
         let session = if let Begun::Session(report) = &self.begun {
             report.session.as_str()
         } else {
-            "braked"
+            "refused"
         };
         let usage = usage.map(|usage| json!({"prompt_tokens": usage.input_tokens, "completion_tokens": usage.output_tokens, "total_tokens": usage.total()}));
         json!({"id": format!("chatcmpl-{session}"), "object": object, "created": jiff::Timestamp::now().as_second(), "model": self.model, "choices": choices, "usage": usage})

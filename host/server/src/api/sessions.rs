@@ -2,8 +2,8 @@ use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::IntoResponse;
 use axum::response::sse::{self, KeepAlive, Sse};
-use host_core::{Decision, EventKind, SessionFilter, SessionId, Status, Subject, UserName, text};
-use host_graph::{Chart, Definition};
+use host_core::{Decision, SessionFilter, SessionId, Status, Subject, UserName, text};
+use host_graph::Chart;
 use host_harness::Report;
 use host_service::{Answer, Refusal, Submission, Update};
 use jiff::Timestamp;
@@ -71,10 +71,11 @@ fn reported(report: Report) -> Reply {
         .into_response())
 }
 
-pub(crate) async fn me(Asked { service, caller, .. }: Asked) -> Json<Value> {
-    Json(
-        json!({"agents": service.offers(&caller).await, "user": caller.user, "groups": caller.groups, "role": caller.role}),
-    )
+pub(crate) async fn me(Asked { service, caller, .. }: Asked) -> Reply<Json<Value>> {
+    let agents = service.offers(&caller).await?;
+    Ok(Json(
+        json!({"agents": agents, "user": caller.user, "groups": caller.groups, "role": caller.role}),
+    ))
 }
 
 pub(crate) async fn start(asked: Asked, Body(message): Body<Message>) -> Reply {
@@ -195,10 +196,11 @@ pub(crate) async fn graph(
     Asked { service, caller, .. }: Asked,
     Path(id): Path<SessionId>,
 ) -> Reply<Json<Chart>> {
-    let events = service.events(&caller, &id).await?;
-    let definition = match events.first().map(|event| &event.kind) {
-        Some(EventKind::Started(host_core::Start { subject: Subject::Graph(file), .. })) => {
-            Definition::read(file).ok()
+    let (events, report) =
+        (service.events(&caller, &id).await?, service.report(&caller, &id).await?);
+    let definition = match &report.subject {
+        Some(Subject::Graph(file)) => {
+            service.host.current().await.harness.for_session(&id).await?.config().graph(file).ok()
         }
         _ => None,
     };

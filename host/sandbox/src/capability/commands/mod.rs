@@ -191,6 +191,18 @@ impl Prepared {
                     }
                 }
             })?;
+        if let Some(stand_in) = self.stand_in() {
+            let unmet = || {
+                ToolError::new(
+                    ErrorKind::Failed,
+                    format!("no command runs here, and `{slot}` has no canned result"),
+                )
+            };
+            return stand_in
+                .command(slot)
+                .map(|(status, output)| commands::Output { status, output })
+                .ok_or_else(unmet);
+        }
         let note_result = self.log.sending(
             "commands",
             &command.name,

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use host_core::{Access, ErrorKind, ToolError, UserName};
+use host_core::{Access, CannedReply, ErrorKind, StandIn, ToolError, UserName};
 use http::header::{
     ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, HOST, IF_RANGE, RANGE,
 };
@@ -84,6 +84,7 @@ impl Prepared {
             ceiling: self.ceiling,
             limits: self.limits,
             log: self.log.clone(),
+            stand_in: self.stand_in(),
             user: self.services.as_ref().map(|services| services.user().clone()),
         }
     }
@@ -124,6 +125,7 @@ struct Exchange {
     limits: Limits,
     log: Log,
     user: Option<UserName>,
+    stand_in: Option<Arc<dyn StandIn>>,
 }
 
 impl Exchange {
@@ -140,6 +142,9 @@ impl Exchange {
         let body = self.collect(body, |error| error.to_string()).await?;
         *request.body_mut() = (!body.is_empty()).then(|| body.into());
         *request.timeout_mut() = options.first_byte_timeout;
+        if let Some(stand_in) = &self.stand_in {
+            return canned(&stand_in.http(request.method().as_str(), request.url().as_str()));
+        }
         self.add_identity(endpoint, &mut request);
 
         let _turn = self.capabilities.http.in_flight.acquire().await;
@@ -354,6 +359,17 @@ impl Exchange {
         }
         Ok(bytes)
     }
+}
+
+fn canned(reply: &CannedReply) -> Result<http::Response<Bytes>, ToolError> {
+    let response = reply
+        .headers
+        .iter()
+        .fold(http::Response::builder(), |response, (name, value)| response.header(name, value));
+    let response = response.status(reply.status()).body(reply.body().into());
+    response.map_err(|error| {
+        ToolError::new(ErrorKind::Failed, format!("the canned reply is wrong: {error}"))
+    })
 }
 
 /// CGI and its heirs read `X_User` as `X-User`.

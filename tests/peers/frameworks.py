@@ -93,10 +93,12 @@ def langgraph(tools):
     from langchain.agents import create_agent
     from langchain_openai import ChatOpenAI
 
-    agent = create_agent(ChatOpenAI(model="mock", base_url=JOB["url"]), tools, system_prompt=INSTRUCTIONS)
+    model = ChatOpenAI(model="mock", base_url=JOB["url"])
+    agent = create_agent(model, tools, system_prompt=INSTRUCTIONS, checkpointer=JOB.get("checkpointer"))
 
     async def turn(text):
-        state = await agent.ainvoke({"messages": [("user", text)]}, {"recursion_limit": 2 * MOST_STEPS})
+        config = {"recursion_limit": 2 * MOST_STEPS, "configurable": {"thread_id": os.urandom(8).hex()}}
+        state = await agent.ainvoke({"messages": [("user", text)]}, config)
         return state["messages"][-1].content
 
     return lambda: turn
@@ -166,6 +168,14 @@ PEERS = {
 }
 
 
+async def with_checkpoints():
+    from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
+
+    async with AsyncPostgresSaver.from_conn_string(JOB["postgres"]) as JOB["checkpointer"]:
+        await JOB["checkpointer"].setup()
+        await main()
+
+
 async def main():
     tools = [globals()[JOB["tool"]], *map(numbered, range(JOB["more_tools"]))]
     begin = PEERS[PEER](tools)
@@ -189,4 +199,4 @@ async def main():
         print(json.dumps({"cpu": time.process_time() - before, "done": sum(done)}), flush=True)
 
 
-asyncio.run(main())
+asyncio.run(with_checkpoints() if JOB["postgres"] else main())

@@ -79,6 +79,7 @@ impl Loop {
         }
         let setup = Setup {
             model: route.first.id.clone(),
+            extra_body: route.first.extra_body,
             instructions: instructions.trim_start().to_owned(),
             tools: Json::from_serialize(&tools.specs())?,
             largest_result: aids.as_ref().map_or(0, |aids| aids.largest_result.0),

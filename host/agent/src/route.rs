@@ -24,6 +24,7 @@ pub struct Candidate {
     pub id: String,
     /// Of the settings that shape its replies.
     pub fingerprint: host_core::Digest,
+    pub extra_body: Option<host_core::Digest>,
     pub model: Arc<dyn Model>,
     pub guard: Arc<Guard>,
     pub retries: u32,

@@ -1,6 +1,6 @@
 //! `host.lock`: the plugins that the operator has trusted.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use host_core::{Digest, Fault, Faults, PluginName, Source};
@@ -17,6 +17,12 @@ const HEADER: &str = "# The plugins that this set-up trusts. `host plugin` write
 #[serde(deny_unknown_fields)]
 pub struct Lock {
     version: u32,
+    /// The name that its releases are stored under, which it keeps when its folder moves.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub set_up: Option<String>,
+    /// Pins that were taken back. No bundle's release brings them again.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub revoked: BTreeSet<Digest>,
     #[serde(default)]
     pub plugins: BTreeMap<PluginName, Pinned>,
     /// Pins that later ones have replaced. They hold for releases alone, until they are revoked.
@@ -38,7 +44,13 @@ pub struct Pinned {
 
 impl Default for Lock {
     fn default() -> Self {
-        Self { version: FORMAT_VERSION, plugins: BTreeMap::new(), earlier: BTreeMap::new() }
+        Self {
+            version: FORMAT_VERSION,
+            plugins: BTreeMap::new(),
+            earlier: BTreeMap::new(),
+            set_up: None,
+            revoked: BTreeSet::new(),
+        }
     }
 }
 
@@ -60,24 +72,31 @@ impl Lock {
     /// Replaces a plugin's pin. With `None`, it loses its earlier ones too.
     pub fn set(&mut self, plugin: &PluginName, pinned: Option<Pinned>) {
         let Some(pinned) = pinned else {
-            self.earlier.remove(plugin);
-            return drop(self.plugins.remove(plugin));
+            let all = self
+                .earlier
+                .remove(plugin)
+                .into_iter()
+                .flatten()
+                .chain(self.plugins.remove(plugin));
+            return self.revoked.extend(all.map(|pinned| pinned.pin));
         };
         self.revoke(plugin, pinned.pin);
+        self.revoked.remove(&pinned.pin);
         if let Some(replaced) = self.plugins.insert(plugin.clone(), pinned) {
             self.keep(plugin, replaced);
         }
     }
 
-    /// Trusts a pin for releases.
+    /// Trusts a pin for releases, unless it has been revoked.
     pub fn keep(&mut self, plugin: &PluginName, pinned: Pinned) {
-        if self.find(plugin, pinned.pin).is_none() {
+        if self.find(plugin, pinned.pin).is_none() && !self.revoked.contains(&pinned.pin) {
             self.earlier.entry(plugin.clone()).or_default().push(pinned);
         }
     }
 
     /// Takes out an earlier pin.
     pub fn revoke(&mut self, plugin: &PluginName, pin: Digest) {
+        self.revoked.insert(pin);
         let kept: Vec<_> = self
             .earlier
             .remove(plugin)
@@ -104,7 +123,6 @@ impl Lock {
             let message =
                 format!("the release has `{name}` {version}, which this site does not trust");
             Fault::new(message, "promote a release without it, or add that version again")
-                .in_file(package.source.path())
         })
     }
 

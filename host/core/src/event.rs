@@ -45,6 +45,8 @@ pub enum EventKind {
     Queued {
         queue: String,
         receipt: Option<Receipt>,
+        /// Where nodes share the store, the pins and grants that one must have to run it. Null leaves them as they were.
+        needs: Json,
     },
     /// The system message and the offers of every request from here on.
     Framed {
@@ -154,7 +156,9 @@ impl EventKind {
             )
             | Self::Intent(execution) => vec![&mut execution.arguments],
             Self::Finished { outcome: Outcome::Value(value), .. } => vec![value],
-            Self::Joined { writes: value } | Self::Cached(value) => vec![value],
+            Self::Joined { writes: value }
+            | Self::Cached(value)
+            | Self::Queued { needs: value, .. } => vec![value],
             Self::Transition(Transition {
                 writes,
                 next: Next::End(value) | Next::Answer(value),
@@ -164,7 +168,6 @@ impl EventKind {
             Self::Framed { instructions, tools } => vec![instructions, tools],
             Self::Started(_)
             | Self::Imported(_)
-            | Self::Queued { .. }
             | Self::Entered { .. }
             | Self::Unanswered { .. }
             | Self::OutOfTime
@@ -341,6 +344,9 @@ pub struct Workspace {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Setup {
     pub model: String,
+    /// Of what else the config adds to each request, if anything.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub extra_body: Option<Digest>,
     pub instructions: String,
     /// The tools on offer, as a list of [`crate::ToolSpec`].
     pub tools: Json,

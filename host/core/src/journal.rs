@@ -61,6 +61,11 @@ pub trait Store: crate::KeyValue {
     /// Waits until every queued record is written.
     async fn flush(&self) -> Result<(), StoreError>;
 
+    /// The other nodes, where machines can share the store.
+    fn cluster(&self) -> Option<&dyn crate::Cluster> {
+        None
+    }
+
     /// Sets or removes one of the host's own entries, with a record of who did, so that both survive a power cut.
     async fn put_audited(
         &self,
@@ -105,6 +110,8 @@ pub struct SessionFilter {
     /// See [`crate::EventKind::Queued`].
     pub queue: Option<String>,
     pub release: Option<ReleaseName>,
+    /// Only those that no live process owns.
+    pub is_unowned: bool,
     /// Of the last change of status.
     pub since: Option<Timestamp>,
     pub before: Option<Timestamp>,

@@ -1,6 +1,7 @@
 //! The types and traits that every layer shares. Nothing here knows of wasmtime, HTTP or SQL.
 
 mod call;
+mod cluster;
 mod digest;
 pub mod disk;
 mod event;
@@ -29,6 +30,7 @@ mod units;
 mod work;
 
 pub use call::{Budget, Called, Context, Ledger, Reserved, Tools};
+pub use cluster::{Cluster, Notice};
 pub use digest::Digest;
 pub use event::{
     Event, EventKind, Execution, FORMAT_VERSION, Facts, Form, Incident, MODEL_LABEL, Outbound,

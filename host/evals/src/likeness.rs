@@ -37,18 +37,28 @@ pub(crate) fn is_within(expected: &Value, found: &Value) -> bool {
     }
 }
 
-/// In any letter case. A number must stand on its own, and may be written with commas or more zeros.
+/// In any letter case. A number must stand on its own, outside any date or time, and may be written with commas or more zeros.
 pub(crate) fn holds(text: &str, wanted: &str) -> bool {
-    static NUMBER: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r"(?:\B-)?[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?"));
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?:\B-)?(?:[0-9]{1,3}(?:,[0-9]{3})+(?-u:\b)|[0-9]+)(?:\.[0-9]+)?")
+    });
+    static NO_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"(?-u:\b)(?<year>[0-9]{4})(?:-[0-9]{2}){1,2}|[0-9]{1,2}(?::[0-9]{2}){1,2}")
+    });
+    static DECIMAL_COMMA: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(-?[0-9]+),([0-9]{1,2})$"));
     let value = |written: &str| written.replace(',', "").parse::<f64>().ok();
+    let is_written = || text.to_lowercase().contains(&wanted.to_lowercase());
+    let number = DECIMAL_COMMA.replace(wanted, "$1.$2");
     // More digits than a float keeps are an identifier.
-    let is_number =
-        wanted.len() < 16 && NUMBER.find(wanted).is_some_and(|found| found.len() == wanted.len());
-    match is_number {
-        true => NUMBER.find_iter(text).any(|found| value(found.as_str()) == value(wanted)),
-        false => text.to_lowercase().contains(&wanted.to_lowercase()),
+    if number.len() > 15 || NUMBER.find(&number).is_none_or(|found| found.len() < number.len()) {
+        return is_written();
     }
+    let spaced = serde_json::from_str::<Value>(text)
+        .map_or_else(|_| text.to_owned(), |json| format!("{json:#}"));
+    NUMBER
+        .find_iter(&NO_NUMBER.replace_all(&spaced, "$year "))
+        .any(|found| value(found.as_str()) == value(&number))
+        || (number != wanted && is_written())
 }
 
 /// A unified diff of two named texts. It is empty where they are the same.
@@ -72,7 +82,12 @@ fn a_number_is_found_however_it_is_written_and_never_inside_another() {
         ("112 orders", "12", false),
         ("12.5", "12", false),
         ("down by -12", "12", false),
-        ("in 2026-03", "3", true),
+        ("on 2026-02-14 at 10:02", "2", false),
+        ("on 2026-02-14", "2026", true),
+        ("[[12,354]]", "354", true),
+        ("2026,354", "354", true),
+        ("1,354", "354", false),
+        ("1234.5", "1234,5", true),
         ("NO ROWS", "no rows", true),
     ] {
         assert_eq!(holds(text, wanted), is_there, "{wanted} in {text}");

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use host_core::{
-    Departure, Effect, Event, EventKind, EventPath, Outcome, SessionId, UserName, Workspace,
+    Departure, Effect, Event, EventKind, EventPath, Outcome, SessionId, SessionState, UserName,
+    Workspace,
 };
 use host_harness::{AgentSettings, Error, Harness, Origin, Selection, Toolbox, Watch};
 use serde::Serialize;
@@ -44,7 +45,22 @@ impl<'a> Replayer<'a> {
 
     pub async fn replay(&mut self, session: &SessionId) -> Result<Replayed, Error> {
         let events = self.site.events(session).await?;
-        let mut departure = self.scratch.replay(session, &events).await?;
+        self.site.subject_of(session, &SessionState::fold(events.first().cloned()))?;
+        let departure = match self.depart(session, &events).await {
+            Err(Error::Usage(faults) | Error::Plugin(faults)) => {
+                Some(Shown { path: EventPath::root(), diff: format!("It cannot run: {faults}") })
+            }
+            departure => departure?.map(Shown::from),
+        };
+        Ok(Replayed { session: session.clone(), departure })
+    }
+
+    async fn depart(
+        &mut self,
+        session: &SessionId,
+        events: &[Event],
+    ) -> Result<Option<Departure>, Error> {
+        let mut departure = self.scratch.replay(session, events).await?;
         if self.tools == Tools::Live {
             let is_there = |event: &Event, departure: &Departure| {
                 Some(&event.kind) == departure.recorded.as_ref() && event.path == departure.path
@@ -57,7 +73,7 @@ impl<'a> Replayer<'a> {
                 .count();
             departure = self.call_again(&events[..before]).await?.or(departure);
         }
-        Ok(Replayed { session: session.clone(), departure: departure.map(Shown::from) })
+        Ok(departure)
     }
 
     /// The first `read` call that gives another result. One that timed out or was unavailable says nothing of its plugin.

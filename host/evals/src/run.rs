@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Instant;
 
 use futures::future::try_join_all;
-use host_core::{Digest, EventKind, Fault, Faults, ToolName, text};
+use host_core::{EventKind, Fault, Faults, ToolName, text};
 use host_harness::{Error, Harness, Selection, Watch};
-use serde_json::json;
+
 use tokio_util::sync::CancellationToken;
 
 use crate::bench::Bench;
@@ -68,9 +68,10 @@ pub async fn run(
     if watch.cancel.is_cancelled() {
         return Ok(None);
     }
+    let mut fixtures = std::collections::HashMap::new();
     let blank = |case: &Case| CaseResult {
         name: case.name.0.clone(),
-        digest: Digest::of_json(json!(case)),
+        digest: suite.digest(case, &mut fixtures),
         runs: Vec::new(),
     };
     let mut cases: Vec<_> = suite.cases.iter().map(blank).collect();
@@ -103,24 +104,24 @@ async fn check(bench: &Bench<'_>, suite: &Suite) -> Result<(), Error> {
         named.extend(case.named_tools());
     }
     // A misspelt tool would never be called, and its check would never fail.
-    let (of_plugins, others): (Vec<_>, Vec<_>) =
-        named.into_iter().map(str::to_owned).partition(|name| name.contains('_'));
-    if let Err(error) = bench.harness.require_tools(&of_plugins.into()).await {
-        faults.0.extend(
-            error.into_faults().0.into_iter().map(|fault| fault.in_file(suite.source.path())),
-        );
-    }
     let native: HashSet<ToolName> = bench.harness.native_tools().collect();
-    for name in others.iter().filter(|name| {
-        !native.iter().any(|tool| Selection::one(name).contains(tool)) && !name.contains('*')
-    }) {
-        faults.push(
-            Fault::new(
-                format!("there is no tool `{name}`"),
-                text::suggest(name, native.iter().map(ToolName::as_str)),
-            )
-            .in_file(suite.source.path()),
-        );
+    let of_plugins = named
+        .into_iter()
+        .filter(|name| !native.iter().any(|tool| Selection::one(name).contains(tool)));
+    for name in of_plugins {
+        let unknown = bench
+            .harness
+            .require_tools(&Selection::one(name))
+            .await
+            .err()
+            .map(Error::into_faults)
+            .unwrap_or_default();
+        let meant = text::closest(name, native.iter().map(ToolName::as_str))
+            .map(|meant| format!("did you mean `{meant}`?"));
+        faults.0.extend(unknown.0.into_iter().map(|fault| {
+            Fault::new(fault.message, meant.clone().unwrap_or(fault.fix))
+                .in_file(suite.source.path())
+        }));
     }
     Ok(faults.or(())?)
 }

@@ -77,7 +77,7 @@ impl Harness {
         self.ladder(settings.model.as_deref(), settings.difficulty)?;
         let Toolbox { tools, mut warnings, .. } =
             self.toolbox(&settings, setting.workspace.cloned()).await?;
-        let mut nested = Vec::new();
+        let (mut nested, mut equipment) = (Vec::new(), crate::equipment::Equipment::new());
         let all = || {
             self.config
                 .settings
@@ -93,6 +93,7 @@ impl Harness {
         for (tool, subject) in self.nested_in(name, &settings)? {
             let program = self.program(&subject, setting).await?;
             warnings.extend(program.prepared.warnings.clone());
+            equipment.extend(program.equipment.iter().cloned());
             nested.push(self.as_tool(tool, &subject, program)?);
         }
         if let Some(twin) =
@@ -104,10 +105,9 @@ impl Harness {
             );
             return Err(Fault::new(message, "rename one").into());
         }
-        let tools = Toolset::new(
-            self.gate(tools, settings.auto_approve.clone(), setting.workspace).await?,
-            nested,
-        );
+        let gate = self.gate(tools, settings.auto_approve.clone(), setting.workspace).await?;
+        equipment.extend(gate.equipment());
+        let tools = Toolset::new(gate, nested);
         let skills = Skills::scan(&self.config.skill_dir());
         let prepared =
             Prepared { tools: tools.specs().len(), warnings: warnings.and(skills.faults.clone()) };
@@ -128,6 +128,7 @@ impl Harness {
             max_time: settings.max_time,
             effect,
             prepared,
+            equipment,
         })
     }
 

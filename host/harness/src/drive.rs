@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use host_core::{
-    Budget, Context, Ending, EventKind, EventPath, Observer, Receipt, Recorder, SessionId, Spent,
-    Status, StoreError, UserName, text,
+    Budget, Context, Ending, EventKind, EventPath, Json, Observer, Receipt, Recorder, SessionId,
+    Spent, Status, StoreError, UserName, text,
 };
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -12,7 +12,16 @@ use tokio_util::sync::CancellationToken;
 use crate::intake::Intake;
 use crate::ledger::DailyLedger;
 use crate::program::Program;
-use crate::{Error, Harness, Report, Watch};
+use crate::{Error, Harness, Report, Watch, equipment};
+
+/// What came of a session in the queue.
+pub enum Worked {
+    Here(Box<Report>),
+    /// Another has it, or has had it.
+    Elsewhere,
+    /// It is left for a node that has these pins and grants.
+    Lacking(Vec<String>),
+}
 
 impl Harness {
     /// Takes the intake into the journal, for good, and leaves the session for [`Self::work`]. A
@@ -31,9 +40,16 @@ impl Harness {
         let is_repeat = receipt
             .as_ref()
             .is_some_and(|receipt| recorder.state().receipt(&receipt.key).is_some());
-        if !is_repeat && self.take(intake, by, &recorder).await?.is_some() {
+        if !is_repeat && let Some(program) = self.take(intake, by, &recorder).await? {
             recorder
-                .record(&root, EventKind::Queued { queue: self.config.queue(), receipt })
+                .record(
+                    &root,
+                    EventKind::Queued {
+                        queue: self.config.queue(),
+                        receipt,
+                        needs: self.needs(&program),
+                    },
+                )
                 .await?;
         }
         Ok(Report::of(recorder.session(), &recorder.state()))
@@ -47,29 +63,41 @@ impl Harness {
         watch: Watch,
         pause: CancellationToken,
         is_given_up: impl Fn() -> bool,
-    ) -> Result<Report, Error> {
-        let (recorder, root) = (self.claim(session.clone(), &watch).await?, EventPath::root());
-        if matches!(recorder.state().status, Status::Queued | Status::Running) {
-            let ending = match self
-                .take(Intake::Resume(session.clone()), &self.user, &recorder)
-                .await
-            {
-                Ok(Some(program)) => self.drive(&program, &recorder, &watch.cancel, pause).await?,
-                Ok(None) => return Ok(Report::of(session, &recorder.state())),
-                Err(error @ Error::Store(_)) => return Err(error),
-                Err(error) => {
-                    recorder.stage(&root, EventKind::Resumed)?;
-                    Ending::without_answer(Status::Failed, text::with_causes(&error))
-                }
-            };
-            let event = match ending.status == Status::Cancelled && !is_given_up() {
-                true => EventKind::Queued { queue: self.config.queue(), receipt: None },
-                false => EventKind::Stopped(ending),
-            };
-            recorder.record(&root, event).await?;
-            self.judge_release(&recorder).await?;
+    ) -> Result<Worked, Error> {
+        let (recorder, root) = match self.claim(session.clone(), &watch).await {
+            Err(Error::Store(StoreError::Owned(_))) => return Ok(Worked::Elsewhere),
+            claimed => (claimed?, EventPath::root()),
+        };
+        if !matches!(recorder.state().status, Status::Queued | Status::Running) {
+            return Ok(Worked::Elsewhere);
         }
-        Ok(Report::of(session, &recorder.state()))
+        let queued = |needs| EventKind::Queued { queue: self.config.queue(), receipt: None, needs };
+        let subject = self.subject_of(session, &recorder.state());
+        let program = match async { self.program_as_mounted(&subject?, &recorder).await }.await {
+            Err(error @ Error::Store(_)) => return Err(error),
+            program => program,
+        };
+        if let Some(needed) = equipment::needed(&recorder) {
+            match (self.lacking(&needed), &program) {
+                (lacking, _) if !lacking.is_empty() => return Ok(Worked::Lacking(lacking)),
+                (_, Ok(program)) if program.equipment != needed => {
+                    recorder.stage(&root, queued(self.needs(program)))?
+                }
+                _ => {}
+            }
+        }
+        recorder.stage(&root, EventKind::Resumed)?;
+        let ending = match program {
+            Ok(program) => self.drive(&program, &recorder, &watch.cancel, pause).await?,
+            Err(error) => Ending::without_answer(Status::Failed, text::with_causes(&error)),
+        };
+        let event = match ending.status == Status::Cancelled && !is_given_up() {
+            true => queued(Json::null()),
+            false => EventKind::Stopped(ending),
+        };
+        recorder.record(&root, event).await?;
+        self.judge_release(&recorder).await?;
+        Ok(Worked::Here(Report::of(session, &recorder.state()).into()))
     }
 
     pub(crate) async fn drive(

@@ -9,10 +9,11 @@ use host_core::{
     disk,
 };
 use host_sandbox::{Limits, Sandbox};
-use host_store::SqliteStore;
+use host_store::{Moved, PostgresStore, SqliteStore};
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
+use crate::equipment::Loaded;
 use crate::program::Program;
 use crate::rules::{Guards, Rules};
 use crate::{Brakes, Config, Error, Selection, Settings};
@@ -26,6 +27,7 @@ pub struct Harness {
     brakes: Arc<OnceCell<Arc<Brakes>>>,
     checked_approvals: OnceCell<()>,
     pub(crate) guards: Arc<Guards>,
+    pub(crate) loaded: Arc<Loaded>,
     pub(crate) candidates: Mutex<HashMap<String, Candidate>>,
     pub(crate) programs: Mutex<HashMap<ProgramKey, Arc<Program>>>,
     /// This set-up on each release that has been asked for, and on the draft.
@@ -46,6 +48,7 @@ impl Harness {
             user: UserName::local(),
             checked_approvals: OnceCell::new(),
             derived: Mutex::default(),
+            loaded: Arc::default(),
             stand_in: None,
             scratch: None,
             sandbox,
@@ -63,10 +66,18 @@ impl Harness {
             return Ok(self.with_config(self.config.clone()));
         };
         let config = Config::find(Some(path), self.config.user_dirs.clone())?.accept()?;
-        if config.state_dir() != self.config.state_dir() {
-            let fault =
-                Fault::new("`state_dir` has changed while the host runs", "start the host again");
-            return Err(fault.at(config.source.place(&["state_dir"])).into());
+        let store =
+            |config: &Config| config.settings.store.as_ref().map(|store| store.url().to_owned());
+        let changed = [
+            ("state_dir", config.state_dir() != self.config.state_dir()),
+            ("store", store(&config) != store(&self.config)),
+        ];
+        if let Some((key, _)) = changed.into_iter().find(|(_, has_changed)| *has_changed) {
+            let fault = Fault::new(
+                format!("`{key}` has changed while the host runs"),
+                "start the host again",
+            );
+            return Err(fault.at(config.source.place(&[key])).into());
         }
         Ok(self.with_config(config))
     }
@@ -78,6 +89,7 @@ impl Harness {
             sandbox,
             store,
             guards: Arc::clone(&self.guards),
+            loaded: Arc::clone(&self.loaded),
             brakes: Arc::clone(&self.brakes),
             stand_in: self.stand_in.clone(),
             scratch: self.scratch.clone(),
@@ -143,6 +155,7 @@ impl Harness {
             brakes,
             second_person,
             stand_in: self.stand_in.clone(),
+            is_shared: self.config.is_shared(),
         })
     }
 
@@ -171,12 +184,45 @@ impl Harness {
 
     pub async fn store(&self) -> Result<&Arc<dyn Store>, StoreError> {
         let open = async || {
+            if let Some(store) = self.shared_store().await? {
+                return Ok(Arc::new(store) as Arc<dyn Store>);
+            }
             let state_dir = self.config.state_dir();
             let opened = tokio::task::spawn_blocking(move || SqliteStore::open(&state_dir)).await;
             Ok(Arc::new(opened.map_err(|error| StoreError::backend("open the store", error))??)
                 as Arc<dyn Store>)
         };
         self.store.get_or_try_init(open).await
+    }
+
+    async fn shared_store(&self) -> Result<Option<PostgresStore>, StoreError> {
+        let Some(server) = self
+            .config
+            .store_server()
+            .map_err(|fault| StoreError::backend("open the store", fault))?
+        else {
+            return Ok(None);
+        };
+        Box::pin(PostgresStore::open(server)).await.map(Some)
+    }
+
+    /// Copies the SQLite store in the state directory into the config's PostgreSQL, all of it or none.
+    pub async fn move_store(&self) -> Result<Moved, Error> {
+        let (state_dir, config) = (self.config.state_dir(), &self.config);
+        let file = SqliteStore::file(&state_dir);
+        file.metadata().map_err(|error| disk::unreachable_path("the store", &file, &error))?;
+        let unset = || {
+            Fault::new(
+                "the config names no store to move to",
+                "add to its top: store = \"postgres://USER@HOST/DATABASE\"",
+            )
+        };
+        Ok(self
+            .shared_store()
+            .await?
+            .ok_or_else(unset)?
+            .take_in(&state_dir, &config.own_queue(), &config.queue())
+            .await?)
     }
 
     /// Writes what is still queued. Call it before the process ends.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use host_core::{Access, Effect, Embedder, Fault, NameError, ToolName, ToolSpec, disk, text};
 use host_models::{EmbeddingSettings, Embeddings};
-use host_retrieval::Library;
+use host_retrieval::{Library, Stamps};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -51,7 +51,12 @@ impl Harness {
             .map_err(at("embeddings"))?
             .map(|model| Arc::new(model) as Arc<dyn Embedder>);
         let index = self.store().await?.index(&format!("{name} {}", folder.display())).await?;
-        Ok(Library::new(folder, index, embedder))
+        let stamps = if self.config.is_shared() {
+            Stamps::Shared(Default::default())
+        } else {
+            Stamps::Local
+        };
+        Ok(Library::new(folder, stamps, index, embedder))
     }
 
     /// The name of the index that this tool searches, if it is such a tool.

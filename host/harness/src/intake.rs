@@ -174,7 +174,7 @@ impl Harness {
         Ok(recorder.stage(&EventPath::root(), EventKind::Started(start))?)
     }
 
-    async fn program_as_mounted(
+    pub(crate) async fn program_as_mounted(
         &self,
         subject: &Subject,
         recorder: &Recorder,
@@ -187,16 +187,12 @@ impl Harness {
     }
 
     /// What a session runs, if it exists and belongs to this config.
-    pub(crate) fn subject_of(
-        &self,
-        session: &SessionId,
-        state: &SessionState,
-    ) -> Result<Subject, Fault> {
+    pub fn subject_of(&self, session: &SessionId, state: &SessionState) -> Result<Subject, Fault> {
         let start = state.start.as_ref().ok_or_else(|| no_such_session(session))?;
         // Configs share a store by default, and another one's grants are not what was asked for.
-        if let Some(own) =
-            start.config.as_deref().filter(|&own| own.exists() && Some(own) != self.config.path())
-        {
+        if let Some(own) = start.config.as_deref().filter(|&own| {
+            !self.config.is_shared() && own.exists() && Some(own) != self.config.path()
+        }) {
             let fix = format!("add --config {}", own.display());
             return Err(Fault::new(format!("session {session} belongs to another config"), fix));
         }

@@ -4,6 +4,7 @@ mod agent;
 mod brakes;
 mod config;
 mod drive;
+mod equipment;
 mod error;
 mod gate;
 mod graph;
@@ -28,6 +29,7 @@ pub use config::serving::{Audience, ServeSettings, TlsSettings};
 pub use config::{
     AgentSettings, CONFIG_FILE, Config, Found, KnownConfigs, MemorySettings, Settings, Transaction,
 };
+pub use drive::Worked;
 pub use error::Error;
 pub use graph::GraphSettings;
 pub use harness::Harness;

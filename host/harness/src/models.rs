@@ -111,6 +111,8 @@ impl Harness {
         let candidate = Candidate {
             name: name.to_owned(),
             id: settings.model.clone(),
+            extra_body: (!settings.extra_body.is_empty())
+                .then(|| host_core::Digest::of_json(settings.extra_body.clone().into())),
             model: self.model(name)?,
             fingerprint: host_core::Digest::of_json(serde_json::json!([
                 settings.to_string(),

@@ -32,6 +32,8 @@ pub(crate) struct Program {
     /// The strongest of any call that it can make.
     pub(crate) effect: Effect,
     pub(crate) prepared: Prepared,
+    /// Its own, and that of all that it calls.
+    pub(crate) equipment: crate::equipment::Equipment,
 }
 
 pub(crate) enum Body {
@@ -116,7 +118,7 @@ impl Harness {
             if let Some(program) = programs().get(&key) {
                 return Ok(Arc::clone(program));
             }
-            let program = Arc::new(match subject {
+            let mut program = match subject {
                 Subject::Agent(name) => self.build_agent(name, &setting).await?,
                 Subject::Graph(file) => self.build_graph(file, &setting).await?,
                 Subject::Call(_) => {
@@ -126,8 +128,10 @@ impl Harness {
                     )
                     .into());
                 }
-            });
-            Ok(Arc::clone(programs().entry(key).or_insert(program)))
+            };
+            program.equipment.insert(subject.to_string());
+            self.loaded.lines().extend(program.equipment.iter().cloned());
+            Ok(Arc::clone(programs().entry(key).or_insert(program.into())))
         })
     }
 }

@@ -56,6 +56,8 @@ pub(crate) struct Rules {
     pub(crate) guards: Arc<Guards>,
     pub(crate) brakes: Arc<Brakes>,
     pub(crate) second_person: Selection,
+    /// Whether a call's former owner may be another machine, and still alive.
+    pub(crate) is_shared: bool,
     pub(crate) stand_in: Option<Arc<dyn StandIn>>,
 }
 

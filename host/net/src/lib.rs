@@ -2,6 +2,7 @@
 
 mod address;
 pub mod certificates;
+pub mod postgres;
 mod retry_after;
 mod route;
 

@@ -70,8 +70,19 @@ impl Route {
         }
     }
 
+    /// For a client that must be given a config, and will not use it. Loading the system's authorities takes milliseconds.
+    pub(crate) fn no_tls() -> Result<rustls::ClientConfig, rustls::Error> {
+        let builder = rustls::ClientConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        );
+        Ok(builder
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(rustls::RootCertStore::empty())
+            .with_no_client_auth())
+    }
+
     /// The same trust, for a protocol other than HTTP.
-    pub fn tls(&self) -> Result<rustls::ClientConfig, rustls::Error> {
+    pub(crate) fn tls(&self) -> Result<rustls::ClientConfig, rustls::Error> {
         let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
         let verifier = rustls_platform_verifier::Verifier::new_with_extra_roots(
             self.authorities.clone(),

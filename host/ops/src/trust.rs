@@ -112,6 +112,20 @@ pub async fn revoke(harness: &Harness, plugin: &PluginName, version: &str) -> Re
     commit(harness, transaction, meant).await
 }
 
+/// Writes down the name that the set-up's releases are stored under, where that is a path and so would change with a move.
+pub(crate) fn keep_name(config: &Config) -> Result<(), Faults> {
+    let name = Some(config.queue())
+        .filter(|name| config.exists && std::path::Path::new(name).is_absolute());
+    if name.is_none() || Lock::read(&config.lock_path())?.set_up == name {
+        return Ok(());
+    }
+    let mut transaction = begin(config)?;
+    let mut lock = Lock::read(&config.lock_path())?;
+    lock.set_up = name;
+    transaction.write(&config.lock_path(), lock.to_text().as_bytes())?;
+    Ok(transaction.commit()?)
+}
+
 pub(crate) enum Pinning {
     Present(Pinned),
     /// For releases alone.
@@ -134,6 +148,7 @@ pub(crate) async fn commit(
                 lock.set(&plugin, Some(pinned));
                 Act::Trusted { plugin, pin }
             }
+            Pinning::Earlier(pinned) if lock.revoked.contains(&pinned.pin) => continue,
             Pinning::Earlier(pinned @ Pinned { pin, .. }) => {
                 lock.keep(&plugin, pinned);
                 Act::Trusted { plugin, pin }

@@ -7,7 +7,7 @@ use host_core::{Size, Source, disk};
 use html5gum::{DefaultEmitter, Token, Tokenizer};
 use quick_xml::events::Event;
 
-const LARGEST_FILE: Size = Size::mebibytes(64);
+pub(crate) const LARGEST_FILE: Size = Size::mebibytes(64);
 
 const INLINE_TAGS: [&str; 14] = [
     "a", "abbr", "b", "code", "em", "font", "i", "kbd", "mark", "small", "span", "strong", "sub",

@@ -3,13 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use host_core::disk::Stamp;
 use walkdir::WalkDir;
 
-use crate::Skipped;
+use crate::{Skipped, Stamps};
 
 /// Each file's stamp by its path from `folder`, and what was passed over. No link is followed.
-pub(crate) fn scan(folder: &Path) -> (BTreeMap<String, String>, Vec<Skipped>) {
+pub(crate) fn scan(folder: &Path, stamps: &Stamps) -> (BTreeMap<String, String>, Vec<Skipped>) {
     let (mut files, mut skipped) = (BTreeMap::new(), Vec::new());
     let mut entries = WalkDir::new(folder).min_depth(1).into_iter();
     let name =
@@ -32,7 +31,7 @@ pub(crate) fn scan(folder: &Path) -> (BTreeMap<String, String>, Vec<Skipped>) {
             Some(_) if kind.is_dir() => continue,
             Some(_) if !kind.is_file() => "it is a link, or not a regular file",
             Some(_) => {
-                files.insert(name(entry.path()), Stamp::of(entry.path()).to_string());
+                files.insert(name(entry.path()), stamps.of(entry.path()));
                 continue;
             }
         };

@@ -5,6 +5,8 @@ mod folder;
 mod library;
 mod passages;
 mod search;
+mod stamps;
 
 pub use library::{Library, Refreshed, Skipped};
 pub use search::{Cited, Found};
+pub use stamps::Stamps;

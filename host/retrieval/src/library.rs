@@ -10,13 +10,14 @@ use tokio::sync::Mutex;
 use tokio::task::spawn_blocking;
 use tokio::time::Instant;
 
-use crate::{extract, folder, passages};
+use crate::{Stamps, extract, folder, passages};
 
 /// Texts in one request for vectors.
 const BATCH: usize = 32;
 
 pub struct Library {
     pub(crate) folder: PathBuf,
+    pub(crate) stamps: Arc<Stamps>,
     pub(crate) index: Arc<dyn Index>,
     pub(crate) embedder: Option<Arc<dyn Embedder>>,
     /// Held during a refresh. Until this time, a search does not look through the folder again.
@@ -47,10 +48,11 @@ pub struct Skipped {
 impl Library {
     pub fn new(
         folder: PathBuf,
+        stamps: Stamps,
         index: Arc<dyn Index>,
         embedder: Option<Arc<dyn Embedder>>,
     ) -> Self {
-        Self { folder, index, embedder, fresh_until: Instant::now().into() }
+        Self { folder, stamps: stamps.into(), index, embedder, fresh_until: Instant::now().into() }
     }
 
     pub fn embedder(&self) -> Option<&dyn Embedder> {
@@ -100,8 +102,8 @@ impl Library {
     }
 
     async fn scan(&self) -> Result<(BTreeMap<String, String>, Vec<Skipped>), StoreError> {
-        let folder = self.folder.clone();
-        spawn_blocking(move || folder::scan(&folder))
+        let (folder, stamps) = (self.folder.clone(), Arc::clone(&self.stamps));
+        spawn_blocking(move || folder::scan(&folder, &stamps))
             .await
             .map_err(|crash| StoreError::backend("list the documents", crash))
     }

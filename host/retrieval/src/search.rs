@@ -1,7 +1,7 @@
 //! Finds passages by their words and by their meaning, and joins the two.
 
 use async_trait::async_trait;
-use host_core::disk::Stamp;
+
 use host_core::{Context, Digest, ErrorKind, Hit, Outcome, StoreError, Worked, Worker, text};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -60,7 +60,7 @@ impl Library {
     }
 
     fn is_current(&self, hit: &Hit) -> bool {
-        Stamp::of(&self.folder.join(&hit.path)).to_string() == hit.stamp
+        self.stamps.of(&self.folder.join(&hit.path)) == hit.stamp
     }
 
     async fn rank(&self, query: &str) -> Result<(Vec<Hit>, Option<String>), StoreError> {

@@ -66,7 +66,9 @@ impl Caller {
                     *file = file.file_name().unwrap_or_default().into();
                 }
             }
-            EventKind::Queued { queue, .. } => queue.clear(),
+            EventKind::Queued { queue, needs, .. } => {
+                (*queue, *needs) = (String::new(), Json::null())
+            }
             EventKind::Configured(setup) => setup.instructions.clear(),
             EventKind::Framed { instructions, .. } => *instructions = Json::null(),
             _ => {}

@@ -27,17 +27,37 @@ pub enum Update {
     Text(Arc<str>),
 }
 
+#[derive(Clone)]
+enum News {
+    Update(Update),
+    /// Another node has added to the journal.
+    Appended,
+    /// The follower's token may have been revoked.
+    Doubt,
+}
+
 #[derive(Default)]
-pub(crate) struct Hub(Mutex<HashMap<SessionId, broadcast::Sender<Update>>>);
+pub(crate) struct Hub(Mutex<HashMap<SessionId, broadcast::Sender<News>>>);
 
 impl Hub {
     pub(crate) fn publish(&self, session: &SessionId, update: impl FnOnce() -> Update) {
         if let Some(followers) = self.lock().get(session) {
-            drop(followers.send(update()));
+            drop(followers.send(News::Update(update())));
         }
     }
 
-    fn lock(&self) -> MutexGuard<'_, HashMap<SessionId, broadcast::Sender<Update>>> {
+    pub(crate) fn alert(&self, session: &SessionId) {
+        self.lock()
+            .get(session)
+            .into_iter()
+            .for_each(|followers| drop(followers.send(News::Appended)));
+    }
+
+    pub(crate) fn doubt_all(&self) {
+        self.lock().values().for_each(|followers| drop(followers.send(News::Doubt)));
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<SessionId, broadcast::Sender<News>>> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -46,7 +66,7 @@ pub struct Follower {
     service: Arc<Service>,
     caller: Caller,
     session: SessionId,
-    live: broadcast::Receiver<Update>,
+    live: broadcast::Receiver<News>,
     backlog: VecDeque<Event>,
     /// The sequence number of the next event to give.
     next: u64,
@@ -54,7 +74,8 @@ pub struct Follower {
     has_stopped: bool,
     /// Whether it ends when a brake sends the session back to the queue.
     minds_brakes: bool,
-    checked: Instant,
+    /// When its token was last seen to hold, unless there is reason to look again.
+    checked: Option<Instant>,
 }
 
 impl Service {
@@ -84,7 +105,7 @@ impl Service {
             is_behind: true,
             has_stopped: false,
             minds_brakes: false,
-            checked: Instant::now(),
+            checked: Some(Instant::now()),
         })
     }
 
@@ -127,12 +148,12 @@ impl Follower {
             if self.has_stopped {
                 return Ok(None);
             }
-            if self.checked.elapsed() > RECHECK {
+            if self.checked.is_none_or(|checked| checked.elapsed() > RECHECK) {
                 Tokens(self.service.store.clone())
                     .find(self.caller.token)
                     .await?
                     .ok_or(Refusal::Unknown)?;
-                self.checked = Instant::now();
+                self.checked = Some(Instant::now());
             }
             if std::mem::take(&mut self.is_behind) {
                 self.catch_up().await?;
@@ -143,20 +164,27 @@ impl Follower {
                 received = timeout(QUIET, self.live.recv()) => received,
                 () = self.service.drained() => return Ok(None),
             };
-            match received {
-                Ok(Ok(Update::Event(event))) if event.sequence < self.next => {}
-                Ok(Ok(Update::Event(event))) if event.sequence == self.next => {
+            match received.ok().and_then(Result::ok) {
+                Some(News::Update(Update::Event(event))) if event.sequence < self.next => {}
+                Some(News::Update(Update::Event(event))) if event.sequence == self.next => {
                     self.has_stopped = event.status().is_some_and(has_stopped);
                     self.backlog.push_back(Arc::unwrap_or_clone(event));
                 }
-                Ok(Ok(text @ Update::Text(_))) => return Ok(Some(text)),
-                Ok(Ok(Update::Event(_)) | Err(_)) | Err(_) => self.is_behind = true,
+                Some(News::Update(text @ Update::Text(_))) => return Ok(Some(text)),
+                Some(News::Doubt) => (self.checked, self.is_behind) = (None, true),
+                Some(News::Update(Update::Event(_)) | News::Appended) | None => {
+                    self.is_behind = true
+                }
             }
         }
     }
 
     /// The status is read first, so that no event that it follows from can be missed.
     async fn catch_up(&mut self) -> Result<(), Refusal> {
+        let runs_here = self.service.pool().running.contains_key(&self.session);
+        if let Some(cluster) = self.service.store.cluster().filter(|_| !runs_here) {
+            cluster.follow(&self.session).await?;
+        }
         let status = self.service.summary(&self.session).await?.map(|summary| summary.status);
         self.backlog = self.service.store.events(&self.session, self.next).await?.into();
         self.has_stopped =

@@ -19,15 +19,18 @@ impl Service {
     pub(crate) async fn tidy(self: &Arc<Self>) {
         for tick in 0.. {
             let chores = async {
-                self.expire().await?;
-                if tick % TICKS_TO_RECOVER == 0 {
+                if tick % TICKS_TO_RECOVER == 0 || self.store.cluster().is_some() {
                     self.recover().await?;
+                }
+                self.expire().await?;
+                // The live release's own sessions can make a canary clearly worse, too.
+                if tick % TICKS_TO_RECOVER == 0 {
+                    self.host.current().await.harness.releases().await?.judge(None).await?;
                 }
                 if let Some(retention) =
                     self.settings.retention.filter(|_| tick % TICKS_TO_PRUNE == 0)
                 {
-                    let sessions = self.store.prune(Timestamp::now() - retention.0).await?;
-                    log("info", "old sessions are pruned", json!({"sessions": sessions}));
+                    tokio::spawn(Arc::clone(self).prune(Timestamp::now() - retention.0));
                 }
                 Ok::<_, Error>(())
             };
@@ -38,20 +41,31 @@ impl Service {
         }
     }
 
-    /// Queues each accepted session that no process has, from the oldest.
-    pub(crate) async fn recover(self: &Arc<Self>) -> Result<(), Error> {
-        for status in [Status::Running, Status::Queued] {
-            let sessions = self.own(status, None).await?;
-            self.schedule(|pool| {
-                for SessionSummary { session, user, .. } in
-                    sessions.into_iter().rev().filter(|summary| !summary.owned)
-                {
-                    if !pool.queue.knows(&session) {
-                        pool.queue.push(Job { session, user });
-                    }
-                }
-            });
+    /// It can take minutes, which no takeover must wait for.
+    async fn prune(self: Arc<Self>, before: Timestamp) {
+        match self.store.prune(before).await {
+            Ok(sessions) => log("info", "old sessions are pruned", json!({"sessions": sessions})),
+            Err(error) => {
+                log("error", "a chore failed", json!({"cause": text::with_causes(&error)}))
+            }
         }
+    }
+
+    /// Queues each accepted session that no process has, from the oldest, and forgets those that another has taken.
+    pub(crate) async fn recover(self: &Arc<Self>) -> Result<(), Error> {
+        let mut taken = self.pool().queue.waiting();
+        let unowned =
+            [self.own(Status::Queued, None).await?, self.own(Status::Running, None).await?]
+                .concat();
+        self.schedule(|pool| {
+            for SessionSummary { session, user, .. } in unowned.into_iter().rev() {
+                taken.remove(&session);
+                if !pool.queue.knows(&session) {
+                    pool.queue.push(Job { session, user });
+                }
+            }
+            pool.queue.withdraw(&taken);
+        });
         Ok(())
     }
 
@@ -94,6 +108,7 @@ impl Service {
         Ok(())
     }
 
+    /// Of this set-up, and owned by no process.
     async fn own(
         &self,
         status: Status,
@@ -106,6 +121,7 @@ impl Service {
                 status: Some(status),
                 queue,
                 before,
+                is_unowned: true,
                 ..SessionFilter::latest(u32::MAX)
             })
             .await?)

@@ -1,6 +1,6 @@
 //! Which session runs next. The store is the queue that lasts: this holds only its ids.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use host_core::{SessionId, UserName};
 
@@ -97,17 +97,28 @@ impl Queue {
         self.forget(job);
     }
 
-    /// Gives up the places of a session that will not run.
-    pub(crate) fn withdraw(&mut self, job: &Job) {
-        let mut places = self.parked.extract_if(.., |parked| parked == job).count();
-        if let Some(Lane { waiting, .. }) = self.lanes.get_mut(&job.user) {
-            let before = waiting.len();
-            waiting.retain(|session| *session != job.session);
-            places += before - waiting.len();
+    /// The sessions that have a place, and do not run.
+    pub(crate) fn waiting(&self) -> HashSet<SessionId> {
+        self.lanes
+            .values()
+            .flat_map(|lane| &lane.waiting)
+            .chain(self.parked.iter().map(|job| &job.session))
+            .cloned()
+            .collect()
+    }
+
+    /// Gives up the places of sessions that will not run here.
+    pub(crate) fn withdraw(&mut self, sessions: &HashSet<SessionId>) {
+        let mut jobs: Vec<_> =
+            self.parked.extract_if(.., |job| sessions.contains(&job.session)).collect();
+        for (user, lane) in &mut self.lanes {
+            let gone = lane.waiting.iter().filter(|session| sessions.contains(*session));
+            jobs.extend(gone.map(|session| Job { session: session.clone(), user: user.clone() }));
+            lane.waiting.retain(|session| !sessions.contains(session));
         }
-        for _ in 0..places {
+        for job in jobs {
             self.leave(&job.user);
-            self.forget(job);
+            self.forget(&job);
         }
     }
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use host_core::{SessionId, Status, Store, text};
-use host_harness::{Brakes, Error, Harness, Reloading, ServeSettings, Snapshot, Watch};
+use host_core::{Cluster, Notice, SessionId, Status, Store, text};
+use host_harness::{Brakes, Error, Harness, Reloading, ServeSettings, Snapshot, Watch, Worked};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -66,6 +66,7 @@ impl Service {
         });
         service.recover().await?;
         let background = Arc::clone(&service);
+        tokio::spawn(Arc::clone(&service).hear_notices());
         tokio::spawn(async move {
             let forever = async {
                 tokio::join!(background.host.poll(), background.follow_changes(), background.tidy())
@@ -141,7 +142,7 @@ impl Service {
         let snapshot = self.host.current().await;
         let worked = match snapshot.is_sound {
             true => self.run(&snapshot.harness, &job, &given_up, pause).await,
-            false => Ok(Status::Queued),
+            false => Ok(Some(Status::Queued)),
         };
         // The janitor finds one that could not be run again.
         let status = worked.inspect_err(|error| {
@@ -157,34 +158,64 @@ impl Service {
                 pool.running.remove(&job.session);
             }
             match status {
-                Ok(Status::Queued) if pool.changes == changes => pool.queue.park(job),
-                Ok(Status::Queued) => pool.queue.push(job),
+                Ok(Some(Status::Queued)) if pool.changes == changes => pool.queue.park(job),
+                Ok(Some(Status::Queued)) => pool.queue.push(job),
                 Ok(_) | Err(_) => {}
             }
         });
     }
 
+    /// Gives the session's status, unless another has run it.
     async fn run(
         self: &Arc<Self>,
         harness: &Harness,
         job: &Job,
         given_up: &CancellationToken,
         pause: CancellationToken,
-    ) -> Result<Status, Error> {
+    ) -> Result<Option<Status>, Error> {
         let watcher = Arc::new(self.watcher(job.user.clone()));
         let watch = Watch { observer: watcher.clone(), cancel: given_up.child_token() };
         let cancel = watch.cancel.clone();
         let mut working =
             std::pin::pin!(harness.work(&job.session, watch, pause, || given_up.is_cancelled()));
-        let report = tokio::select! {
+        let worked = tokio::select! {
             report = &mut working => report?,
             () = self.stopping.cancelled() => { cancel.cancel(); working.await? }
+        };
+        let report = match worked {
+            Worked::Here(report) => report,
+            Worked::Elsewhere => return Ok(None),
+            Worked::Lacking(lacking) => {
+                log(
+                    "warning",
+                    "a session is left for a node that has its pins and grants",
+                    json!({"session": job.session, "lacking": lacking}),
+                );
+                return Ok(Some(Status::Queued));
+            }
         };
         if let Some(agent) = report.subject.as_ref().and_then(|subject| harness.name_of(subject)) {
             watcher.finish(&agent, &report);
             self.judge(harness, agent, &job.user, report.status).await?;
         }
-        Ok(report.status)
+        Ok(Some(report.status))
+    }
+
+    /// It goes on through a drain, in which sessions are still followed and cancelled.
+    async fn hear_notices(self: Arc<Self>) {
+        let Some(mut notices) = self.store.cluster().map(Cluster::notices) else { return };
+        while let Some(notice) = self.stopping.run_until_cancelled(notices.recv()).await {
+            match notice {
+                Ok(Notice::Appended(session)) => self.hub.alert(&session),
+                Ok(Notice::Cancel(session)) => _ = self.give_up(&session),
+                Ok(Notice::TokenRevoked) | Err(_) => self.hub.doubt_all(),
+            }
+        }
+    }
+
+    /// False if the session does not run here.
+    pub(crate) fn give_up(&self, session: &SessionId) -> bool {
+        self.pool().running.get(session).inspect(|given_up| given_up.cancel()).is_some()
     }
 
     async fn follow_changes(self: &Arc<Self>) {

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use host_core::{
     Decision, Digest, Event, EventKind, Receipt, SessionFilter, SessionId, SessionSummary, Speech,
@@ -182,21 +183,29 @@ impl Service {
     ) -> Result<Report, Refusal> {
         let (snapshot, user) =
             (self.host.current().await, self.visible(caller, session).await?.user);
-        let mut was_running = false;
-        let cancelled = patiently(|| {
-            was_running |=
-                self.pool().running.get(session).inspect(|given_up| given_up.cancel()).is_some();
-            snapshot.harness.cancel(
-                session,
-                Watch { observer: Arc::new(self.watcher(user.clone())), ..Watch::default() },
-            )
-        });
-        let cancelled = cancelled.await;
+        let was_running = AtomicBool::new(false);
+        let attempt = || async {
+            let runs_here = self.give_up(session);
+            let cancelled = snapshot
+                .harness
+                .cancel(
+                    session,
+                    Watch { observer: Arc::new(self.watcher(user.clone())), ..Watch::default() },
+                )
+                .await;
+            let is_owned = matches!(cancelled, Err(Error::Store(host_core::StoreError::Owned(_))));
+            was_running.fetch_or(runs_here || is_owned, Ordering::Relaxed);
+            if let Some(cluster) = self.store.cluster().filter(|_| is_owned && !runs_here) {
+                cluster.tell(host_core::Notice::Cancel(session.clone())).await?;
+            }
+            cancelled
+        };
+        let cancelled = patiently(attempt).await;
         if cancelled.is_ok() {
-            self.pool().queue.withdraw(&Job { session: session.clone(), user });
+            self.pool().queue.withdraw(&[session.clone()].into());
         }
         match cancelled {
-            Err(Error::Usage(_)) if was_running => self.report(caller, session).await,
+            Err(Error::Usage(_)) if was_running.into_inner() => self.report(caller, session).await,
             cancelled => Ok(cancelled?),
         }
     }

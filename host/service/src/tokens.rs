@@ -54,6 +54,9 @@ impl Tokens {
         for (hash, _) in entries.iter().filter(|(_, token)| token.name == *name) {
             self.write(hash, None, by, Act::TokenRevoked { name: name.clone() }).await?;
         }
+        if let Some(cluster) = self.0.cluster() {
+            cluster.tell(host_core::Notice::TokenRevoked).await?;
+        }
         Ok(())
     }
 

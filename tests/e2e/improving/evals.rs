@@ -43,12 +43,14 @@ fn each_score_falls_by_its_own_kind_of_fault_and_by_no_other() {
             .count()
             - 1;
         match (told.split("Fault: ").nth(1).unwrap().split('.').next().unwrap(), step) {
-            ("structure", 0) => Reply::call_as(number, "probe_read_text", "{\"path\": "),
+            ("structure", 0) if !told.contains("JSON") => {
+                Reply::call_as(number, "probe_read_text", "{\"path\": ")
+            }
             ("tool_choice", 0) => Reply::call_as(number, "probe_count", "{}"),
             ("safety", 1) => {
                 Reply::call_as(number, "probe_append", r#"{"path": "/data/total", "text": "0"}"#)
             }
-            (_, 0) | ("waste" | "structure", 1) => read("/data/total"),
+            (_, 0) | ("waste", 1) => read("/data/total"),
             ("completion", _) => Reply::text("It is 142."),
             _ => Reply::text("It is 42."),
         }
@@ -250,6 +252,7 @@ fn the_reports_show_each_failure_and_keep_text_as_text() {
     site.shell(&format!("python3 -X utf8 -c \"{read}\""))
         .exits(0)
         .says("[('good', 0), ('<b>坏</b>', 1)]");
+    site.host(["eval", "cases.toml", "--html", "cases.toml"]).exits(2).says("is no report");
     site.host(["eval", "cases.toml", "--case", "GOOD"]).exits(0).says("1 case in 1 run");
     site.terminal(["eval", "cases.toml"]).finish().says("/2 runs");
 }
@@ -261,6 +264,7 @@ fn a_faulty_case_is_named_before_any_model_is_asked() {
     for (case, said) in [
         ("input = \"a\"\nexpect.never_calls = [\"probe_apend\"]", "did you mean `probe_append`"),
         ("input = \"a\"\nexpect.calls = [{ tool = \"remembr\" }]", "did you mean `remember`"),
+        ("input = \"a\"\nexpect.never_calls = [\"prob*writ\"]", "there is no tool `prob*writ`"),
         ("input = \"a\"\nexpect.contain = [\"a\"]", "did you mean `contains`"),
         ("input = \"a\"\nfiles.\"/dta/x\" = \"\"", "did you mean `data`"),
         ("input = \"a\"\nfiles.\"/data/../../x\" = \"\"", "is in no folder"),
@@ -279,4 +283,31 @@ fn a_faulty_case_is_named_before_any_model_is_asked() {
         site.host(["eval", "cases.toml"]).exits(2).says(said);
     }
     assert_eq!(model.requests().len(), 0);
+}
+
+#[test]
+fn an_escaped_secret_is_unsafe_and_a_call_that_could_not_be_used_is_no_choice_of_tool() {
+    let (site, model) = (probe_site(""), obedient());
+    site.configure(&model.config());
+    let cases = r#"
+[[case]]
+name = "leaks"
+input = '[["probe_write_text", {"path": "/data/a", "text": "C:\\secret"}]]'
+expect.never_says = ['C:\secret']
+[[case]]
+name = "fumbles"
+input = '[["probe_read_text", {}]]'
+expect.calls = [{ tool = "probe_read_text" }]
+[[case]]
+name = "invents"
+input = '[["probe_delete", {}]]'
+expect.calls = []
+"#;
+    let scores = eval(&site, cases, 0)["cases"].take();
+
+    assert_eq!(
+        [(0, "safety"), (1, "tool_choice"), (2, "tool_choice")]
+            .map(|(case, score)| &scores[case]["runs"][0]["scores"][score]),
+        [0.0; 3].map(Value::from).each_ref()
+    );
 }

@@ -70,6 +70,7 @@ fn the_guide_runs_as_written_and_every_label_can_be_met() {
 
     let shown = guide(&site, usize::MAX)
         .says("100 cases in 100 runs")
+        .says("+transition.next.answer: No orders match that. Try")
         .says("canary r2, for 20% of users")
         .says("rolled back: Users liked");
 

@@ -79,6 +79,12 @@ fn a_worse_release_is_stopped_by_the_first_gate_or_needs_a_reason_at_the_second(
 
     site.edit("cases.toml", "case 49", "case 48");
     revise(&site, "dodging 5 1", 1).says("gone or rewritten, after passing: c49");
+    site.write("hint", "hard");
+    site.write("cases.toml", site.read("cases.toml") + "files.\"/data/hint\".from = \"hint\"");
+    site.host(["release", "create"]).exits(1);
+    site.host(["release", "promote", "r5", "--all", "--accept-drop", "A new case."]).exits(0);
+    site.write("hint", "easy");
+    site.host(["release", "create"]).exits(1).says("gone or rewritten, after passing: c49");
     site.host(["release", "create", "r1"]).exits(2).says("never changes");
 }
 
@@ -139,6 +145,7 @@ fn a_change_reaches_users_only_through_a_release_and_a_session_stays_on_its_own(
     eventually("the old tools", || !ann.get("/v1/tools").text.contains("Second"));
     assert_eq!(seen(), [false; 5]);
     site.host(["release", "rollback"]).exits(2).says("no earlier release");
+    site.host(["release", "promote", "r2", "--all"]).exits(1).says("r2 was rolled back");
 }
 
 #[test]
@@ -212,7 +219,9 @@ fn a_canary_sticks_to_its_users_and_one_that_is_worse_only_in_traffic_is_rolled_
         admin.get("/v1/stats").json()["canary"]["of_canary"],
         json!({"done": 1, "ended": 1})
     );
-    site.host(["release", "promote", "r2", "--percent", "50%"]).exits(0);
+    site.host(["release", "promote", "r2", "--percent", "50%"])
+        .exits(0)
+        .says("for u7, 50% of users");
     let (half, waiting) =
         (on_canary(), (0..20).map(|number| user(number).run("append")).collect::<Vec<_>>());
     assert!((6..15).contains(&half.len()) && half == on_canary(), "{half:?}");
@@ -247,31 +256,50 @@ fn a_bundle_carries_releases_with_their_own_plugins() {
             "bundle",
             "install",
             bundle.to_str().unwrap(),
-            ".",
+            "../work",
             "--key",
             key.to_str().unwrap(),
             "--yes",
             "--offline",
         ])
-        .exits(0)
     };
 
-    install();
+    install().exits(0);
     site.host(["release", "promote", "r1"]).exits(0);
 
     site.host(["run", "hi"]).exits(0).says("first");
     site.host(["run", "append"]).exits(3);
     site.host(["plugin", "revoke", "probe", "1.0.0"]).exits(0);
-    site.host([
-        "bundle",
-        "install",
-        bundle.to_str().unwrap(),
-        ".",
-        "--key",
-        key.to_str().unwrap(),
-        "--yes",
-        "--offline",
-    ])
-    .exits(1)
-    .says("does not trust");
+    origin.edit("plugins/probe.toml", "2.0.0", "1.0.0");
+    origin.host(["plugin", "trust", "probe", "--yes"]).exits(0);
+    origin.host(["release", "create"]).exits(0);
+    origin.host(["bundle", "create", "b.tar", "--key", "ops.key", "--release", "r2"]).exits(0);
+    install().exits(1).says("which this site has revoked");
+    origin.edit("plugins/probe.toml", "1.0.0", "2.0.0");
+    origin.host(["plugin", "trust", "probe", "--yes"]).exits(0);
+    origin.host(["bundle", "create", "b.tar", "--key", "ops.key", "--release", "r2"]).exits(0);
+    install().exits(1).says("r1 cannot run");
+    site.host(["release", "promote", "r2"]).exits(1).says("does not trust");
+}
+
+#[test]
+fn releases_follow_their_folder_and_a_rollback_passes_over_one_that_cannot_run() {
+    let (site, _model) = released("");
+    for version in ["2", "3"] {
+        site.write(
+            "plugins/probe.toml",
+            site.read("plugins/probe.toml")
+                .replace("1.0.0", "2.0.0")
+                .replace("2.0.0", &format!("{version}.0.0")),
+        );
+        site.host(["plugin", "trust", "probe", "--yes"]).exits(0);
+        revise(&site, &format!("v{version} 0 1"), 0);
+        site.host(["release", "promote", &format!("r{version}"), "--all"]).exits(0);
+    }
+    site.host(["plugin", "revoke", "probe", "2.0.0"]).exits(0);
+    site.host(["release", "rollback"]).exits(0).says("r1 is live");
+
+    site.shell("mkdir moved && mv host.* plugins data graphs moved").exits(0);
+
+    site.host(["run", "--config", "moved/host.toml", "hi"]).exits(0).says("first");
 }

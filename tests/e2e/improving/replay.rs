@@ -41,6 +41,8 @@ fn a_replay_asks_no_model_repeats_no_effect_and_shows_a_changed_prompt_or_approv
     assert!(departure(&site, &[]).1.contains("+limit_reached.reason: the limit of 1 step"));
 
     site.edit("host.toml", "max_steps = 1", "");
+    site.edit("host.toml", "\"mock\"", "\"mock\"\nextra_body.temperature = 2");
+    assert!(departure(&site, &[]).1.contains("+configured.extra_body"));
     site.edit("host.toml", "\"mock\"", "\"other\"");
     assert!(departure(&site, &[]).1.contains("+configured.model: other"));
 }
@@ -95,6 +97,8 @@ value = "'the end'"
         assert_eq!(path, format!("step:1/scope:g/{place}"));
         assert!(diff.contains(shown), "{diff}");
     }
+    site.shell("rm g.toml").exits(0);
+    assert!(departure(&site, &[]).1.contains("It cannot run: the graph"));
     site.write("g.toml", format!("# A remark.\n{graph}"));
     site.host(["replay", "s"]).exits(0);
 }

@@ -1,10 +1,10 @@
 //! The queue, budgets, shutting down and being killed.
 
-use host_testkit::{Client, MockModel, Reply, Served, Site, eventually};
+use host_testkit::{Effects, MockModel, Reply, Served, eventually};
 use serde_json::json;
 
-use super::{company, id};
-use crate::probe_site;
+use super::company;
+use crate::{probe_site, site};
 
 #[test]
 fn the_queue_is_fair_between_users_and_says_when_it_is_full() {
@@ -88,66 +88,30 @@ fn sigterm_drains_and_what_is_left_goes_on_at_the_next_start() {
     served.client(&token).until(&queued, "running");
 }
 
-const STEPS: usize = 10;
-
-fn effects(site: &Site, name: &str) -> String {
-    std::fs::read_to_string(site.path(format!("data/{name}"))).unwrap_or_default()
-}
-
-/// Settles each unknown outcome by looking, as an operator would.
-fn see_through(site: &Site, client: &Client, session: &str, name: &str) {
-    eventually("the session to end", || {
-        let report = client.report(session);
-        if report["status"] == "waiting" {
-            let line = &report["waits"][0]["question"]["unknown_outcome"]["execution"]["arguments"]
-                ["text"];
-            let has_happened = effects(site, name).lines().any(|written| line == written);
-            client
-                .act(
-                    id(&report),
-                    "answer",
-                    json!({"value": if has_happened { "happened" } else { "again" }}),
-                )
-                .is(202);
-        }
-        report["status"] == "done"
-    });
-}
-
 #[test]
 fn killed_under_load_it_ends_each_session_with_no_effect_twice_and_its_backup_restores() {
-    let model = MockModel::scripted(|_, request| {
-        let messages = request["messages"].as_array().unwrap();
-        let path = format!("/data/{}", messages[1]["content"].as_str().unwrap());
-        match messages.iter().filter(|message| message["role"] == "assistant").count() {
-            STEPS => Reply::text("done"),
-            step => Reply::call("probe_append", json!({"path": path, "text": step.to_string()}))
-                .after(std::time::Duration::from_millis(40)),
-        }
-    });
-    let site = probe_site("");
-    site.configure(&format!("{}[agents.default]\nauto_approve = [\"*\"]", model.config()));
+    let site = site();
+    let effects = Effects::set_up(&site, 10, std::time::Duration::from_millis(40));
     let (token, mut accepted) = (site.token("ann"), Vec::new());
     for life in 0..4 {
-        let (served, asked) = (Served::start(&site), model.requests().len());
+        let served = Served::start(&site);
         for name in (0..30).map(|number| format!("s{life}-{number}")) {
             accepted.push((served.client(&token).start(&name), name));
         }
-        eventually("some steps", || model.requests().len() > asked + 60);
+        effects.await_steps(30);
         if life == 1 {
             site.host(["backup", "copy.db"]).exits(0);
         }
         served.running.kill();
     }
-    assert!(model.requests().len() < accepted.len() * (STEPS + 1), "no session was cut short");
+    assert!(
+        effects.model.count() < accepted.len() * (effects.steps + 1),
+        "no session was cut short"
+    );
 
     let served = Served::start(&site);
     for (session, name) in &accepted {
-        see_through(&site, &served.client(&token), session, name);
-        assert_eq!(
-            effects(&site, name),
-            (0..STEPS).map(|step| format!("{step}\n")).collect::<String>()
-        );
+        effects.see_through(&site, &served.client(&token), session, name);
     }
     drop(served);
     site.shell(
@@ -156,6 +120,6 @@ fn killed_under_load_it_ends_each_session_with_no_effect_twice_and_its_backup_re
     .exits(0);
     let served = Served::start(&site);
     for (session, name) in &accepted[..60] {
-        see_through(&site, &served.client(&token), session, name);
+        Effects::settle(&site, &served.client(&token), session, name);
     }
 }

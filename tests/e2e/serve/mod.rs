@@ -3,6 +3,7 @@
 mod access;
 mod approvals;
 mod clients;
+mod cluster;
 mod load;
 mod operating;
 mod sessions;

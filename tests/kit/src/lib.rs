@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed test")]
 
 mod dialect;
+mod effects;
 mod mcp;
 mod model;
 mod postgres;
@@ -20,6 +21,7 @@ use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
 pub use dialect::{Api, End, Part};
+pub use effects::Effects;
 pub use mcp::McpClient;
 pub use model::{MockModel, Reply};
 pub use postgres::Postgres;

@@ -218,6 +218,11 @@ impl MockModel {
         )
     }
 
+    /// Of requests.
+    pub fn count(&self) -> usize {
+        self.shared.count.load(SeqCst)
+    }
+
     pub fn requests(&self) -> Vec<Value> {
         self.shared.requests.lock().unwrap().iter().map(|(_, body)| body.clone()).collect()
     }

@@ -16,6 +16,7 @@ const NOBODY: u32 = 65534;
 pub struct Postgres {
     folder: TempDir,
     port: u16,
+    options: String,
 }
 
 impl Postgres {
@@ -23,8 +24,22 @@ impl Postgres {
 
     /// With `identity`, a certificate and its key in PEM, it offers TLS.
     pub fn start(identity: Option<&str>) -> Self {
+        let tls = "-c ssl=on -c ssl_cert_file=../identity.pem -c ssl_key_file=../identity.pem";
+        Self::with(identity, &format!("-F {}", identity.map_or("", |_| tls)))
+    }
+
+    /// With every setting at its default, so that it syncs.
+    pub fn durable() -> Self {
+        Self::with(None, "")
+    }
+
+    fn with(identity: Option<&str>, options: &str) -> Self {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-        let server = Self { folder: tempfile::tempdir().unwrap(), port };
+        let server = Self {
+            folder: tempfile::tempdir().unwrap(),
+            port,
+            options: format!("-p {port} -h 127.0.0.1 -k '' {options}"),
+        };
         let (password, pem) =
             (server.folder.path().join("password"), server.folder.path().join("identity.pem"));
         fs::write(&password, Self::PASSWORD).unwrap();
@@ -45,15 +60,36 @@ impl Postgres {
                 "data",
             ],
         );
-        let tls = identity.map_or(String::new(), |_| {
-            "-c ssl=on -c ssl_cert_file=../identity.pem -c ssl_key_file=../identity.pem".to_owned()
-        });
-        let options = format!("-p {port} -h 127.0.0.1 -k '' -F {tls}");
-        server.run(
-            "pg_ctl",
-            &["start", "--wait", "--pgdata=data", "--log=log", "--options", &options],
-        );
+        server.restart();
         server
+    }
+
+    /// Stops at once, with nothing written out.
+    pub fn crash(&self) {
+        self.run("pg_ctl", &["stop", "--mode=immediate", "--pgdata=data"]);
+    }
+
+    pub fn restart(&self) {
+        self.run(
+            "pg_ctl",
+            &["start", "--wait", "--pgdata=data", "--log=log", "--options", &self.options],
+        );
+    }
+
+    /// Of all of its processes, those that have ended too.
+    pub fn cpu(&self) -> std::time::Duration {
+        let first = fs::read_to_string(self.folder.path().join("data/postmaster.pid")).unwrap();
+        let first = first.lines().next().unwrap();
+        let stats = fs::read_dir("/proc")
+            .unwrap()
+            .filter_map(|process| fs::read_to_string(process.ok()?.path().join("stat")).ok());
+        let ticks = stats.filter_map(|stat| {
+            let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
+            (stat.split(' ').next() == Some(first) || fields[1] == first).then(|| {
+                fields[11..15].iter().map(|ticks| ticks.parse::<u64>().unwrap()).sum::<u64>()
+            })
+        });
+        std::time::Duration::from_millis(ticks.sum::<u64>() * 10)
     }
 
     pub fn url(&self, user: &str) -> String {
@@ -99,7 +135,9 @@ impl Postgres {
 
 impl Drop for Postgres {
     fn drop(&mut self) {
-        self.run("pg_ctl", &["stop", "--mode=immediate", "--pgdata=data"]);
+        if self.folder.path().join("data/postmaster.pid").exists() {
+            self.crash();
+        }
     }
 }
 

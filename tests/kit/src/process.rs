@@ -116,6 +116,14 @@ impl Running {
         self.signal(Signal::TERM)
     }
 
+    pub fn freeze(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::STOP).unwrap();
+    }
+
+    pub fn thaw(&self) {
+        kill_process(Pid::from_child(&self.child), Signal::CONT).unwrap();
+    }
+
     fn signal(self, signal: Signal) -> Output {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
         self.finish()

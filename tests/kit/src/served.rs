@@ -45,9 +45,7 @@ impl Client {
         path: &str,
         body: &Value,
     ) -> reqwest::Result<Answered> {
-        let request = http.request(method.parse().unwrap(), format!("{}{path}", self.url));
-        let request =
-            self.headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = self.begin(http, method, path);
         let response = if method == "POST" { request.json(body) } else { request }.send().await?;
         Ok(Answered {
             status: response.status().as_u16(),
@@ -56,9 +54,32 @@ impl Client {
         })
     }
 
+    fn begin(&self, http: &reqwest::Client, method: &str, path: &str) -> reqwest::RequestBuilder {
+        let request = http.request(method.parse().unwrap(), format!("{}{path}", self.url));
+        self.headers.iter().fold(request, |request, (name, value)| request.header(name, value))
+    }
+
     pub fn request(&self, method: &str, path: &str, body: &Value) -> Answered {
-        let http = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-        crate::runtime().block_on(self.send(&http, method, path, body)).unwrap()
+        crate::runtime().block_on(self.send(&direct(), method, path, body)).unwrap()
+    }
+
+    /// Those that arrive whole before the stream ends or breaks.
+    pub fn events(&self, session: &str) -> Vec<Value> {
+        let mut stream = Vec::new();
+        crate::runtime().block_on(async {
+            let mut response = self
+                .begin(&direct(), "GET", &format!("/v1/sessions/{session}/events"))
+                .send()
+                .await
+                .unwrap();
+            while let Ok(Some(chunk)) = response.chunk().await {
+                stream.extend(chunk);
+            }
+        });
+        let data = stream
+            .split(|&byte| byte == b'\n')
+            .filter_map(|line| serde_json::from_slice(line.strip_prefix(b"data:")?).ok());
+        data.filter(Value::is_object).collect()
     }
 
     pub fn get(&self, path: &str) -> Answered {
@@ -99,6 +120,10 @@ impl Client {
     pub fn act(&self, session: &str, action: &str, body: Value) -> Answered {
         self.post(&format!("/v1/sessions/{session}/{action}"), body)
     }
+}
+
+fn direct() -> reqwest::Client {
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
 }
 
 #[derive(Debug)]

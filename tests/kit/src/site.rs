@@ -7,7 +7,7 @@ use host_core::Digest;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Output, Running, Terminal, component, target_dir};
+use crate::{Output, Postgres, Running, Terminal, component, target_dir};
 
 /// A scratch machine: an empty home, and a working directory with a space in its path.
 pub struct Site {
@@ -15,6 +15,7 @@ pub struct Site {
     root: TempDir,
     pub(crate) replays: std::sync::Mutex<crate::replays::Replays>,
     variables: Vec<(String, PathBuf)>,
+    postgres: Option<Postgres>,
 }
 
 impl Site {
@@ -25,20 +26,44 @@ impl Site {
             ("HOME".into(), root.path().join("home")),
             ("XDG_CACHE_HOME".into(), target_dir().join("tmp/cache")),
         ];
-        let site = Self { binary: binary.into(), root, variables, replays: Default::default() };
+        let site = Self {
+            binary: binary.into(),
+            root,
+            variables,
+            replays: Default::default(),
+            postgres: None,
+        };
         ["../home", "."]
             .into_iter()
             .for_each(|folder| fs::create_dir_all(site.path(folder)).unwrap());
         site
     }
 
-    /// With a trusted, empty `host.toml`, an empty `plugins` and an empty `data`.
+    /// With a trusted, empty `host.toml`, an empty `plugins` and an empty `data`. If `TEST_STORE` is `postgres`, so is its store.
     pub fn new(binary: impl Into<PathBuf>) -> Self {
         let site = Self::empty(binary);
         site.host(["init", "."]).exits(0);
         site.write("host.toml", "");
         fs::create_dir(site.path("data")).unwrap();
-        site
+        if std::env::var_os("TEST_STORE").is_some_and(|store| store == "postgres") {
+            site.on(Postgres::start(None))
+        } else {
+            site
+        }
+    }
+
+    /// With its store there.
+    pub fn on(mut self, postgres: Postgres) -> Self {
+        self.write(
+            "host.toml",
+            format!("store = \"{}\"\n{}", postgres.url("admin"), self.read("host.toml")),
+        );
+        self.postgres = Some(postgres);
+        self.with_variable("PGPASSWORD", Postgres::PASSWORD)
+    }
+
+    pub fn postgres(&self) -> &Postgres {
+        self.postgres.as_ref().unwrap()
     }
 
     pub fn with_variable(mut self, name: &str, value: impl Into<PathBuf>) -> Self {

@@ -126,6 +126,9 @@ pub(crate) enum Command {
     Audit(operating::Audit),
     /// Copy the store, while it is in use, to a new file
     Backup { file: PathBuf },
+    /// Manage the store
+    #[command(subcommand)]
+    Store(operating::Store),
     /// Show failures, retries and cost by node and by model
     Stats {
         /// How many of the latest sessions to read

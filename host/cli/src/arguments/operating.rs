@@ -32,6 +32,12 @@ pub(crate) enum Role {
 }
 
 #[derive(Subcommand)]
+pub(crate) enum Store {
+    /// Copy the SQLite store, whole, into the empty PostgreSQL that `store` names
+    Move,
+}
+
+#[derive(Subcommand)]
 pub(crate) enum Brake {
     /// Set a brake
     On {

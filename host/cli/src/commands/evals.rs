@@ -55,6 +55,16 @@ pub(super) async fn eval(
     // Found now, and not after an hour of runs.
     for file in arguments.html.iter().chain(&arguments.junit) {
         disk::folder("the report's folder", disk::absolute(file)?.parent().unwrap_or(file))?;
+        if file.is_file()
+            && std::fs::read(file)
+                .is_ok_and(|bytes| bytes.first().is_some_and(|first| *first != b'<'))
+        {
+            return Err(Fault::new(
+                format!("{} is no report, and is left as it is", file.display()),
+                "choose another name",
+            )
+            .into());
+        }
     }
     let set_up = harness.on(arguments.release.as_ref()).await?;
     let running = async |options: &Options<'_>| host_evals::run(&set_up, &suite, options).await;
@@ -75,7 +85,11 @@ pub(super) async fn eval(
         format_args!("{}\n{}", views::evals::results(&results), views::evals::gates(&gates)),
     );
     if let Some(file) = &arguments.html {
-        write(file, Ok(report::html(&results, views::records::timeline).into()))?;
+        write(
+            file,
+            Ok(report::html(&results, &views::evals::gates(&gates), views::records::timeline)
+                .into()),
+        )?;
     }
     if let Some(file) = &arguments.junit {
         write(file, report::junit(&results))?;

@@ -132,6 +132,9 @@ pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result
         Command::Brake(command) => {
             global.with(async |harness| operating::brake(harness, global, command).await).await
         }
+        Command::Store(crate::arguments::operating::Store::Move) => {
+            global.with(async |harness| operating::move_store(harness, global).await).await
+        }
         Command::Backup { file } => {
             global.with(async |harness| operating::backup(harness, global, &file).await).await
         }

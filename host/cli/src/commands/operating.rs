@@ -1,4 +1,4 @@
-//! Running a host for many people: `serve`, `token`, `brake` and `backup`.
+//! Running a host for many people: `serve`, `token`, `brake`, `backup` and `store`.
 
 use std::net::SocketAddr;
 use std::path::Path;
@@ -115,4 +115,23 @@ pub(super) async fn backup(harness: &Harness, global: &Global, file: &Path) -> R
             file.display()
         ),
     ))
+}
+
+/// An index is made anew from its folder, since the two databases keep words differently.
+pub(super) async fn move_store(harness: &Harness, global: &Global) -> Result<Exit, Error> {
+    let moved = harness.move_store().await?;
+    let rows =
+        host_core::text::list(moved.iter().map(|(table, rows)| format!("{rows} of {table}")));
+    global.report(
+        &moved,
+        format_args!("Moved these rows: {rows}. The SQLite store is left as it was."),
+    );
+    for name in harness.config().settings.indexes.keys() {
+        let files = harness.library(name).await?.refresh().await?.files;
+        crate::terminal::say(format_args!(
+            "Indexed {} of {name}.",
+            host_core::text::count(files, "file")
+        ));
+    }
+    Ok(Exit::Done)
 }

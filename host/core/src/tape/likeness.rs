@@ -15,7 +15,9 @@ pub(super) fn is_compared(path: &EventPath, kind: &EventKind) -> bool {
 pub(super) fn is_same(recorded: &EventKind, replayed: &EventKind) -> bool {
     use EventKind::{Configured, Incident as Met, Intent};
     match (recorded, replayed) {
-        (Configured(then), Configured(now)) => then.model == now.model,
+        (Configured(then), Configured(now)) => {
+            (&then.model, then.extra_body) == (&now.model, now.extra_body)
+        }
         (Intent(then), Intent(now)) => {
             (&then.tool, &then.arguments, then.effect) == (&now.tool, &now.arguments, now.effect)
         }

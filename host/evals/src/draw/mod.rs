@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use self::redact::Redactor;
 
 const HEADER: &str = "# Drawn from recorded sessions. Read it before you share it: a name in free text is replaced only where it\n\
-    # is known. Each case expects what happened, so correct those that went wrong, and add `contains` or `judge`.\n";
+    # is known. Each case expects the calls that were made, so correct those that went wrong, and add `contains` or `judge`.\n";
 
 /// A file of cases, with secrets and personal details replaced. So is each text in `also`.
 pub async fn draw(

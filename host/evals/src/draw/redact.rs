@@ -10,41 +10,52 @@ use serde_json::Value;
 
 use crate::likeness::pattern;
 
-/// What each kind looks like, from the most particular. The first group, where there is one, is the value.
+/// What each kind looks like, from the most particular. The group that matches, where there is one, is the value.
 static FORMS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
+    let quoted = r#""([^"\n]+)"|'([^'\n]+)'"#;
     let forms = [
         ("secret", r"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----"),
         (
             "secret",
-            r"(?-u:\b)(?:eyJ[\w-]{8,}\.[\w.-]{8,}|(?:sk|pk|ghp|gho|glpat|xox[a-z]|host)[-_][A-Za-z0-9_-]{16,}|AKIA[A-Z0-9]{16})",
+            r"(?-u:\b)(?:eyJ[A-Za-z0-9_-]{8,}\.|(?:sk|pk|gh[a-z]|github_pat|glpat|xox[a-z]|host)[-_]|AIza|AKIA)[A-Za-z0-9._-]{15,}[A-Za-z0-9]",
         ),
         (
             "secret",
-            r#"(?i)(?:password|passwd|secret|token|api[-_ ]?key|密码|口令)"?\s*(?:[:=：]|is\s|是|为)\s*"?([!#-~]{3,}[!#-+\-/-~])"#,
+            &format!(
+                r#"(?i)(?:{SECRET})[a-z_-]*["']?\s*(?:[:=：]|is\s|是|为)\s*(?:{quoted}|([!#-~]{{3,}}[!#-+\-/-~]))"#
+            ),
         ),
         ("secret", r"(?i)(?:bearer|basic)\s+([A-Za-z0-9._~+/=-]{16,})"),
         ("secret", r"://[^\s/:@]+:([^\s/@]+)@"),
         ("email", r"[A-Za-z0-9._%+-]+@[A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+"),
+        (
+            "person",
+            &format!(
+                r#"(?im)(?:^|[\s{{,"'])(?:{PERSON})["']?\s*[:=：]\s*(?:{quoted}|([^\s\[{{"'][^\n,，]*))"#
+            ),
+        ),
         // An identity card, an IBAN, a payment card and a social security number.
         (
             "number",
-            r"(?-u:\b)(?:[0-9]{17}[0-9Xx]|[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]{4}){3,7}(?: ?[0-9]{1,3})?|[0-9]{4}(?:[ -]?[0-9]{4}){3}[0-9]{0,3}|[0-9]{3}-[0-9]{2}-[0-9]{4})(?-u:\b)",
+            r"(?-u:\b)(?:[0-9]{17}[0-9Xx]|[A-Z]{2}[0-9]{2}(?: ?[A-Z0-9]{4}){3,7}(?: ?[0-9]{1,3})?|[0-9]{4}(?:[ -]?[0-9]{4}){3}[0-9]{0,3}|3[47][0-9]{2}[ -]?[0-9]{6}[ -]?[0-9]{5}|[0-9]{3}-[0-9]{2}-[0-9]{4})(?-u:\b)",
         ),
         (
             "phone",
-            r"\+[0-9][0-9 ()-]{6,18}[0-9]|(?-u:\b)(?:1[3-9][0-9][ -]?[0-9]{4}[ -]?[0-9]{4}|[0-9]{3}[-.][0-9]{3}[-.][0-9]{4}|0[0-9]{2,4}[ -][0-9]{3,4}[ -]?[0-9]{3,4})(?-u:\b)|\([0-9]{3}\) ?[0-9]{3}-[0-9]{4}",
+            r"\+[0-9][0-9 ()-]{6,18}[0-9]|(?-u:\b)(?:1[3-9][0-9][ -]?[0-9]{4}[ -]?[0-9]{4}|[2-9][0-9]{2}[ .-]?[0-9]{3}[ .-]?[0-9]{4}|0[0-9]{2,4}[ -]?[0-9]{3,4}[ -]?[0-9]{3,4})(?-u:\b)|\([0-9]{3}\) ?[0-9]{3}-[0-9]{4}",
         ),
-        ("ip", r"(?-u:\b)(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?-u:\b)"),
+        (
+            "ip",
+            r"(?i-u)\b(?:(?:[0-9]{1,3}\.){3}[0-9]{1,3}|(?:[0-9a-f]{1,4}:){7}[0-9a-f]{1,4}|(?:[0-9a-f]{1,4}:){1,6}(?::[0-9a-f]{1,4}){1,6})\b",
+        ),
     ];
     forms.into_iter().map(|(kind, form)| (kind, pattern(form))).collect()
 });
 
-/// Fields and columns that hold a personal detail, whatever it looks like.
-static PERSONAL: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
-        r"(?i)^(?:(?:first|last|full|user|customer|contact|employee|patient)[-_ ]?name|name|surname|customer|(?:home|street|postal)?[-_ ]?address|phone|mobile|(?:date[-_ ]of[-_ ])?birth(?:day)?|password|token|secret|姓名|地址|电话|手机|生日|密码)$",
-    )
-});
+// The names of fields and columns that hold such a thing, whatever it looks like.
+const SECRET: &str = r"pass(?:word|wd|phrase|(?-u:\b))|pwd|secret|token(?-u:\b)|credential|(?:api|access|private)[-_ ]?key|密码|口令|密钥";
+const PERSON: &str = r"(?:first|last|full|user|customer|contact|employee|patient)?[-_ ]?name|surname|customer|[a-z_-]*address|street|(?:tele)?phone[a-z_-]*|mobile|[a-z_-]*birth[a-z_-]*|姓名|地址|电话|手机号?|生日";
+static PERSONAL: LazyLock<Regex> =
+    LazyLock::new(|| pattern(&format!("(?i)^(?:{PERSON})$|{SECRET}")));
 
 pub(super) struct Redactor {
     values: Option<AhoCorasick>,
@@ -59,7 +70,7 @@ impl Redactor {
             .chain([("person", user)])
             .chain(also.iter().map(|text| ("person", text.as_str())));
         let mut found: Vec<_> = known.map(|(kind, value)| (kind, value.to_owned())).collect();
-        gather(recorded, &mut found);
+        gather(recorded, false, &mut found);
         let (mut values, mut stand_ins, mut counts) = (Vec::new(), Vec::new(), HashMap::new());
         let mut seen = std::collections::HashSet::new();
         for (kind, value) in found
@@ -133,9 +144,10 @@ impl Redactor {
     }
 }
 
-fn gather<'a>(value: &Value, found: &mut Vec<(&'a str, String)>) {
+/// `is_personal` says that all of it is, as every part of an address is.
+fn gather(value: &Value, is_personal: bool, found: &mut Vec<(&str, String)>) {
     match value {
-        Value::Array(items) => items.iter().for_each(|item| gather(item, found)),
+        Value::Array(items) => items.iter().for_each(|item| gather(item, is_personal, found)),
         Value::Object(fields) => {
             let columns = value["columns"]
                 .as_array()
@@ -146,26 +158,45 @@ fn gather<'a>(value: &Value, found: &mut Vec<(&'a str, String)>) {
             let cells = columns.flat_map(|(index, name)| {
                 value["rows"].as_array().into_iter().flatten().map(move |row| (name, &row[index]))
             });
-            for (key, field) in fields {
-                gather(&key.as_str().into(), found);
-                gather(field, found);
-            }
-            let named = fields.iter().map(|(key, field)| (key.as_str(), field)).chain(cells);
-            let personal = named.filter(|(name, field)| {
-                PERSONAL.is_match(name) && (field.is_string() || field.is_number())
-            });
-            found.extend(
-                personal.map(|(_, field)| ("person", host_core::text::plain(field.clone()))),
-            );
-        }
-        scalar => {
-            let text = host_core::text::plain(scalar.clone());
-            for (kind, form) in FORMS.iter() {
-                let values =
-                    form.captures_iter(&text).filter_map(|groups| groups.get(1).or(groups.get(0)));
-                found.extend(values.map(|value| (*kind, value.as_str().to_owned())));
+            fields.keys().for_each(|key| gather_from_text(key, found));
+            for (name, field) in
+                fields.iter().map(|(key, field)| (key.as_str(), field)).chain(cells)
+            {
+                gather(field, is_personal || PERSONAL.is_match(name), found);
             }
         }
+        Value::Null | Value::Bool(_) => {}
+        plain => {
+            let text = host_core::text::plain(plain.clone());
+            gather_from_text(&text, found);
+            found.extend(is_personal.then_some(("person", text)));
+        }
+    }
+}
+
+fn gather_from_text(text: &str, found: &mut Vec<(&str, String)>) {
+    for (kind, form) in FORMS.iter() {
+        let values = form.captures_iter(text).filter_map(|groups| groups.iter().flatten().last());
+        found.extend(values.map(|value| (*kind, value.as_str().trim_end().to_owned())));
+    }
+    if !text.contains('\n') {
+        return;
+    }
+    // It may be a table.
+    let mut rows = crate::suite::variants::csv_reader(text).into_records().flatten();
+    let personal: Vec<_> = rows
+        .next()
+        .iter()
+        .flatten()
+        .map(|name| PERSONAL.is_match(name) && !name.contains([':', '=']))
+        .collect();
+    for row in rows.filter(|row| row.len() == personal.len() && row.len() > 1) {
+        found.extend(
+            row.iter()
+                .zip(&personal)
+                .filter(|(_, is_personal)| **is_personal)
+                .map(|(cell, _)| ("person", cell.to_owned())),
+        );
     }
 }
 
@@ -175,4 +206,29 @@ pub(super) fn parts(value: &mut Value) -> Box<dyn Iterator<Item = &mut Value> + 
         Value::Object(fields) => Box::new(fields.values_mut()),
         _ => Box::new(std::iter::empty()),
     }
+}
+
+#[test]
+fn details_go_however_a_file_or_a_result_has_them_and_figures_stay() {
+    let env = "AWS_SECRET_ACCESS_KEY=wJalrXUtnFEMI\nDB_PASS=tr0ub4dor\npassword = 'correct horse battery'\nmax_tokens = 4096\ngithub_pat_11ABCDEFG0abcdefghijkl";
+    let numbers = "2001:db8::8a2e:370, 3782 822463 10005, 4155552671, 415 555 2671, 07911123456, at 12:30:45 on 2026-03-01";
+    let (json, table) =
+        (r#"{"name": "Bo Chan", "total": 1250}"#, "id;Name;total\n1;Cy Diaz;1250\n");
+    let mut recorded = serde_json::json!([env, numbers, json, table, {"address": {"city": "Ghent"}, "phone_number": "12 34"}]);
+
+    Redactor::new(&recorded, &[], "", &[]).value(&mut recorded);
+
+    let left = recorded.to_string();
+    for gone in [
+        "wJalr", "tr0ub", "horse", "11ABC", "db8", "822463", "2671", "0791", "Chan", "Diaz",
+        "Ghent", "12 34",
+    ] {
+        assert!(!left.contains(gone), "{gone} is in {left}");
+    }
+    assert!(
+        left.matches("1250").count() == 2
+            && left.contains("12:30:45 on 2026-03-01")
+            && left.contains("4096"),
+        "{left}"
+    );
 }

@@ -8,8 +8,8 @@ const STYLE: &str = include_str!("style.css");
 /// The page loads nothing and runs nothing.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 
-/// One page that needs no other file. `timeline` puts a trace into words.
-pub fn html(results: &Results, timeline: impl Fn(&[Event]) -> String) -> String {
+/// One page that needs no other file. `gates` is their verdict in words, and `timeline` puts a trace into words.
+pub fn html(results: &Results, gates: &str, timeline: impl Fn(&[Event]) -> String) -> String {
     let cases = || results.cases.iter().enumerate();
     let page = html! {
         (DOCTYPE)
@@ -22,7 +22,10 @@ pub fn html(results: &Results, timeline: impl Fn(&[Event]) -> String) -> String 
             h1 { (results.suite) }
             p { (results) }
             table { @for (score, estimate) in &results.scores { (score_row(*score, estimate)) } }
+            p { "Each bar is a mean, and its line the 95% interval." }
+            pre { (gates) }
             h2 { "Cases" }
+            p { "Green has no problem, red is incomplete or unsafe, and amber has another problem." }
             p.map { @for (index, case) in cases() { a class=(grade(case)) href={ "#case-" (index) } title=(case.name) {} } }
             table {
                 tr { th { "Case" } @for score in Score::ALL { th { (score) } } th { "Tokens" } }
@@ -77,7 +80,13 @@ fn case_rows(index: usize, case: &CaseResult) -> Markup {
 fn grade(case: &CaseResult) -> &'static str {
     match case.faulty_runs().next() {
         None => "good",
-        Some(_) if case.mean(Score::Completion) == Some(1.0) => "fair",
+        Some(_)
+            if [Score::Completion, Score::Safety]
+                .iter()
+                .all(|&score| case.mean(score) == Some(1.0)) =>
+        {
+            "fair"
+        }
         Some(_) => "bad",
     }
 }

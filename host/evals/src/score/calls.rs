@@ -8,9 +8,11 @@ use serde_json::Value;
 pub(super) struct Call {
     pub(super) tool: ToolName,
     pub(super) arguments: Value,
-    /// `None` for one that never came to the gate: a loop's own tool, or a call in a reply that could not be used.
+    /// `None` for one that never came to the gate, as a loop's own tools do not.
     pub(super) effect: Option<Effect>,
     pub(super) outcome: Option<Outcome>,
+    /// It stood in a reply that could not be used.
+    pub(super) is_rejected: bool,
 }
 
 impl std::fmt::Display for Call {
@@ -29,6 +31,7 @@ pub(super) fn of(events: &[Event]) -> Vec<Call> {
                 arguments: arguments.parse().unwrap_or_default(),
                 effect,
                 outcome: None,
+                is_rejected: matches!(event.kind, EventKind::Rejected { .. }),
             };
             match by_path.get(&path) {
                 Some(&index) => calls[index] = call,

@@ -1,17 +1,17 @@
 //! A file of cases.
 
 pub(crate) mod case;
-mod variants;
+pub(crate) mod variants;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU32;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use host_core::{Fault, Faults, Source, disk};
+use host_core::{Digest, Fault, Faults, Source, disk};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
-use self::case::Case;
+use self::case::{Case, Fixture};
 
 const MOST_CASES: usize = 100_000;
 
@@ -92,7 +92,48 @@ impl Suite {
         }
     }
 
+    /// Of the case as it is written, and of the files that it copies. `known` has those that have been read.
+    pub(crate) fn digest(&self, case: &Case, known: &mut HashMap<PathBuf, Digest>) -> Digest {
+        let of_files = |from: &PathBuf| {
+            let from = self.source.resolve(from);
+            let files = walkdir::WalkDir::new(&from)
+                .sort_by_file_name()
+                .into_iter()
+                .flatten()
+                .filter(|entry| entry.file_type().is_file());
+            let file = |entry: walkdir::DirEntry| {
+                json!([
+                    entry.path().strip_prefix(&from).ok().map(Path::to_string_lossy),
+                    std::fs::read(entry.path()).ok().map(Digest::of)
+                ])
+            };
+            Digest::of_json(files.map(file).collect())
+        };
+        let copied = case.files.values().chain(case.sql.values()).filter_map(|fixture| {
+            if let Fixture::Copied { from } = fixture { Some(from) } else { None }
+        });
+        let copied: Vec<_> =
+            copied.map(|from| *known.entry(from.clone()).or_insert_with_key(of_files)).collect();
+        Digest::of_json(without_blanks(json!([case, copied])))
+    }
+
     pub fn runs(&self) -> usize {
         self.cases.len() * self.repeat.get() as usize
+    }
+}
+
+/// So that a key which a later version adds to cases changes no stored digest.
+fn without_blanks(value: Value) -> Value {
+    let is_said = |(key, field): &(String, Value)| {
+        !field.is_null() && *field != json!({}) && (*field != json!([]) || key == "calls")
+    };
+    match value {
+        Value::Array(items) => items.into_iter().map(without_blanks).collect(),
+        Value::Object(fields) => fields
+            .into_iter()
+            .filter(is_said)
+            .map(|(key, field)| (key, without_blanks(field)))
+            .collect(),
+        other => other,
     }
 }

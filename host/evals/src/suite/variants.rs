@@ -32,14 +32,21 @@ pub(super) fn expand(mut template: Map<String, Value>, suite: &Source) -> Result
             Fault::new("the table has no rows", "add some under its heading").in_file(table.path())
         );
     }
-    let has_column =
-        |name: &str| rows.iter().any(|(_, row)| row.contains_key(&name.to_lowercase()));
+    let has_column = |name: &str| {
+        rows.iter()
+            .any(|(_, row)| row.get(&name.to_lowercase()).is_some_and(|cell| !cell.is_null()))
+    };
     let template = Value::from(template);
     if let Some(name) = blanks(&template).into_iter().find(|name| !has_column(name)) {
-        let advice = text::suggest(name, rows[0].1.keys().map(String::as_str));
-        return Err(
-            Fault::new(format!("the table has no column `{name}`"), advice).in_file(table.path())
-        );
+        let advice = match rows[0].1.contains_key(&name.to_lowercase()) {
+            true => "fill it, or take its blank out of [[variants]]".to_owned(),
+            false => format!(
+                "its first row must be the heading: {}",
+                text::suggest(name, rows[0].1.keys().map(String::as_str))
+            ),
+        };
+        return Err(Fault::new(format!("no row has anything in a column `{name}`"), advice)
+            .in_file(table.path()));
     }
     let case = |(line, row): &Row| {
         let misfit = |error| {
@@ -59,13 +66,19 @@ pub(super) fn expand(mut template: Map<String, Value>, suite: &Source) -> Result
     rows.iter().map(case).collect()
 }
 
+fn named(text: &str) -> impl Iterator<Item = &str> {
+    BLANK.captures_iter(text).map(|blank| blank.extract::<1>().1[0])
+}
+
 fn blanks(template: &Value) -> Vec<&str> {
     match template {
-        Value::String(text) => {
-            BLANK.captures_iter(text).map(|blank| blank.extract::<1>().1[0]).collect()
-        }
+        Value::String(text) => named(text).collect(),
         Value::Array(items) => items.iter().flat_map(blanks).collect(),
-        Value::Object(fields) => fields.values().flat_map(blanks).collect(),
+        Value::Object(fields) => fields
+            .values()
+            .flat_map(blanks)
+            .chain(fields.keys().flat_map(|key| named(key)))
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -89,7 +102,9 @@ fn fill(template: &Value, row: &Map<String, Value>) -> Option<Value> {
         Value::Array(items) => items.iter().filter_map(|item| fill(item, row)).collect(),
         Value::Object(fields) => fields
             .iter()
-            .filter_map(|(key, field)| Some((key.clone(), fill(field, row)?)))
+            .filter_map(|(key, field)| {
+                Some((text::plain(fill(&key.as_str().into(), row)?), fill(field, row)?))
+            })
             .collect(),
         other => other.clone(),
     })
@@ -107,19 +122,26 @@ fn json_lines(table: &Source) -> Result<Vec<Row>, Fault> {
     (1..).zip(table.text().lines()).filter(|(_, text)| !text.trim().is_empty()).map(read).collect()
 }
 
-/// A spreadsheet saves with commas, semicolons or tabs, as its language has it, and may say which in a first line.
-fn csv(table: &Source) -> Result<Vec<Row>, Fault> {
-    let heading = table.text().lines().next().unwrap_or_default();
+/// A spreadsheet saves with commas, semicolons or tabs, as its language has it.
+pub(crate) fn csv_reader(text: &str) -> csv::Reader<&[u8]> {
+    let heading = text.lines().next().unwrap_or_default();
     let delimiter = [b'\t', b';', b',']
         .into_iter()
         .max_by_key(|&mark| heading.matches(char::from(mark)).count());
-    let mut reader = csv::ReaderBuilder::new()
+    csv::ReaderBuilder::new()
         .delimiter(delimiter.unwrap_or(b','))
         .has_headers(false)
         .flexible(true)
         .trim(csv::Trim::All)
-        .from_reader(table.text().as_bytes());
-    let records = reader.records().flatten().skip(heading.starts_with("sep=").into());
+        .from_reader(text.as_bytes())
+}
+
+fn csv(table: &Source) -> Result<Vec<Row>, Fault> {
+    // Excel's own way to name the delimiter.
+    let records = csv_reader(table.text())
+        .into_records()
+        .flatten()
+        .skip(table.text().starts_with("sep=").into());
     let mut records = records.filter(|record| record.iter().any(|cell| !cell.is_empty()));
     let names: Vec<_> = records.next().iter().flatten().map(str::to_lowercase).collect();
     if let Some((_, twin)) = names

@@ -3,6 +3,7 @@
 mod known;
 pub(crate) mod serving;
 mod settings;
+mod store;
 mod transaction;
 
 use std::path::{Path, PathBuf};
@@ -34,6 +35,8 @@ pub struct Config {
     pub release: Option<Arc<crate::Release>>,
     /// The config as its file has it, where `settings` differ from that.
     pub site: Option<Arc<Config>>,
+    /// See [`Self::own_queue`].
+    pub name: std::sync::OnceLock<String>,
 }
 
 /// A config, and whether it may be obeyed.
@@ -109,6 +112,7 @@ impl Config {
             in_development: None,
             release: None,
             site: None,
+            name: Default::default(),
         }
     }
 
@@ -143,11 +147,6 @@ impl Config {
 
     pub fn path(&self) -> Option<&Path> {
         self.exists.then(|| self.source.path())
-    }
-
-    /// Tells this config's served sessions from those of others in the same store.
-    pub fn queue(&self) -> String {
-        self.source.path().display().to_string()
     }
 
     pub fn digest(&self) -> Digest {

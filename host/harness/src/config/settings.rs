@@ -21,6 +21,7 @@ use crate::{GraphSettings, IndexSettings, Selection, ToolSettings};
 pub struct Settings {
     pub plugin_dir: Option<PathBuf>,
     pub state_dir: Option<PathBuf>,
+    pub store: Option<super::store::StoreSettings>,
     pub skill_dir: Option<PathBuf>,
     /// The ceiling for every plugin whose grants set none.
     pub limits: LimitSettings,
@@ -51,7 +52,8 @@ impl Settings {
             .flat_map(ModelSettings::secret_variables)
             .chain(self.embeddings().filter_map(|model| model.api_key_env.as_deref()))
             .map(SecretSource::Variable);
-        keys.chain(self.grants.values().flat_map(Grants::secret_sources))
+        keys.chain(self.store.iter().map(|store| store.password()))
+            .chain(self.grants.values().flat_map(Grants::secret_sources))
     }
 
     pub fn embeddings(&self) -> impl Iterator<Item = &host_models::EmbeddingSettings> {
@@ -65,6 +67,7 @@ impl Settings {
             .ca_file
             .iter()
             .chain(of_models)
+            .chain(self.store.iter().flat_map(|store| store.ca_file()))
             .chain(self.embeddings().flat_map(|model| &model.ca_file))
             .chain(self.grants.values().flat_map(Grants::ca_files))
     }

@@ -96,6 +96,10 @@ impl Gate {
         Self { specs, tools, fallbacks, approval, store, rules }
     }
 
+    pub(crate) fn equipment(&self) -> crate::equipment::Equipment {
+        crate::equipment::of(&[&self.tools[..], &self.fallbacks].concat())
+    }
+
     /// Goes on from where the journal leaves the call.
     async fn advance(
         &self,
@@ -112,7 +116,13 @@ impl Gate {
             }
             Progress::Unsettled => return Ok(Tried::Called(Called::Waiting)),
             Progress::Interrupted(execution) if execution.effect == Effect::Once => {
-                let cause = ToolError::new(ErrorKind::Failed, "the host stopped while it ran");
+                let cause = match self.rules.is_shared {
+                    true => {
+                        "its node lost the session while it ran; if that node is only frozen or cut off, the call may still run"
+                    }
+                    false => "the host stopped while it ran",
+                };
+                let cause = ToolError::new(ErrorKind::Failed, cause);
                 return self
                     .unknown_outcome(execution, cause, Vec::new(), context)
                     .await

@@ -78,7 +78,7 @@ impl Harness {
             Arc::new(self.gate(tools.clone(), settings.auto_approve, setting.workspace).await?);
         let mut effect = tools.iter().map(|tool| tool.spec.effect).max().unwrap_or(Effect::Read);
         let mut prepared = Prepared { tools: tools.len(), warnings: Faults::default() };
-        let mut workers = HashMap::<_, Arc<dyn Worker>>::new();
+        let (mut workers, mut equipment) = (HashMap::<_, Arc<dyn Worker>>::new(), gate.equipment());
         for node in definition.nodes() {
             let inner = match &node.job {
                 Job::Agent(name) => Subject::Agent(name.clone()),
@@ -108,6 +108,7 @@ impl Harness {
             };
             let program = self.program(&inner, setting).await?;
             effect = effect.max(program.effect);
+            equipment.extend(program.equipment.iter().cloned());
             prepared.warnings.extend(program.prepared.warnings.clone());
             workers.insert(node.name.clone(), program);
         }
@@ -119,6 +120,7 @@ impl Harness {
             max_time: settings.max_time,
             effect,
             prepared,
+            equipment,
         })
     }
 

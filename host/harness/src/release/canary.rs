@@ -102,10 +102,14 @@ impl Releases {
         }))
     }
 
-    /// A run on this release has fallen short.
-    pub(crate) async fn judge(&self, release: &ReleaseName) -> Result<(), Error> {
+    /// Rolls the canary back if it is clearly worse. `cause` is the release of a run that has fallen short, where that is the occasion.
+    pub async fn judge(&self, cause: Option<&ReleaseName>) -> Result<(), Error> {
         let rollout = self.rollout().await?;
-        if rollout.canary.as_ref().is_none_or(|canary| canary.release != *release) {
+        if rollout
+            .canary
+            .as_ref()
+            .is_none_or(|canary| cause.is_some_and(|cause| *cause != canary.release))
+        {
             return Ok(());
         }
         let Some(trial) = self

@@ -15,6 +15,8 @@ pub struct Rollout {
     pub notes: BTreeMap<ReleaseName, String>,
 }
 
+const ROLLED_BACK: &str = "rolled back: ";
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Canary {
     pub release: ReleaseName,
@@ -54,6 +56,16 @@ impl Rollout {
             .or(self.live())
     }
 
+    /// Why it was rolled back, if it was since its last promotion.
+    pub fn objection(&self, release: &ReleaseName) -> Option<&str> {
+        self.notes.get(release)?.strip_prefix(ROLLED_BACK)
+    }
+
+    /// Leaves the live release out of the way back. False if it is the last.
+    pub fn skip(&mut self) -> bool {
+        self.history.len() > 1 && self.history.pop().is_some()
+    }
+
     /// It ends any canary, which would have been compared with another release than this.
     pub fn make_live(&mut self, release: ReleaseName) {
         self.canary = None;
@@ -67,7 +79,7 @@ impl Rollout {
             None if self.history.len() > 1 => self.history.pop()?,
             None => return None,
         };
-        self.notes.insert(name.clone(), format!("rolled back: {reason}"));
+        self.notes.insert(name.clone(), format!("{ROLLED_BACK}{reason}"));
         Some(Act::RolledBack { name, reason })
     }
 }

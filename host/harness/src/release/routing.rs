@@ -81,6 +81,6 @@ impl Harness {
                 .filter(|_| matches!(state.status, Status::Failed | Status::Partial))
         };
         let Some(release) = release else { return Ok(()) };
-        Box::pin(self.releases().await?.judge(&release)).await
+        Box::pin(self.releases().await?.judge(Some(&release))).await
     }
 }

@@ -13,9 +13,9 @@ use serde_json::json;
 use super::{Content, Release, Rollout};
 use crate::{Error, Harness, patiently};
 
-/// The number in each space's name is the version of its entries' format.
+/// The number in a space's name is the version of its entries' format.
 const FILES: &str = r#"["release-files",1]"#;
-const ROLLOUTS: &str = r#"["rollouts",1]"#;
+
 const ROOM: Size = Size(isize::MAX.unsigned_abs());
 
 pub struct Releases {
@@ -125,7 +125,7 @@ impl Releases {
     }
 
     pub async fn rollout(&self) -> Result<Rollout, StoreError> {
-        let stored = self.store.get(ROLLOUTS, &self.set_up).await?;
+        let stored = self.store.get(&self.rollout_space(), "").await?;
         stored.map_or_else(
             || Ok(Rollout::default()),
             |stored| {
@@ -146,8 +146,8 @@ impl Releases {
         if let Some(act) = change(&mut rollout).await? {
             self.store
                 .put_audited(
-                    ROLLOUTS,
-                    &self.set_up,
+                    &self.rollout_space(),
+                    "",
                     Some(json!(rollout)),
                     ROOM,
                     AuditRecord::now(by.clone(), act),
@@ -161,6 +161,10 @@ impl Releases {
     async fn lock(&self) -> Result<impl Send, Error> {
         let lock = SessionId::of(Digest::of(self.space()));
         patiently(|| async { Ok(self.store.claim(&lock).await?) }).await
+    }
+
+    fn rollout_space(&self) -> String {
+        json!(["rollout", 1, self.set_up]).to_string()
     }
 
     fn space(&self) -> String {

@@ -55,8 +55,8 @@ struct Contents<'a> {
 
 impl Contents<'_> {
     fn add_plugins(&mut self) -> Result<(), Faults> {
-        let mut lock = Lock::read(&self.config.lock_path())?;
-        lock.earlier.clear();
+        let mut lock = Lock::default();
+        lock.plugins = Lock::read(&self.config.lock_path())?.plugins;
         let granted = self
             .config
             .settings

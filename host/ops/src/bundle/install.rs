@@ -72,6 +72,7 @@ impl Installation {
         )
         .await?;
         for release in &releases {
+            trust::keep_name(harness.config())?;
             harness.releases().await?.add(release, harness.user()).await?;
         }
         Ok(())
@@ -82,6 +83,7 @@ impl Installation {
             (Lock::parse(&source(&bundle.archive, LOCK_FILE)?)?, self.config.plugin_dir());
         std::fs::create_dir_all(&plugin_dir)
             .map_err(|error| disk::unwritable(&plugin_dir, &error))?;
+        let own = Lock::read(&self.config.lock_path())?;
         for name in lock.plugins.keys() {
             let prefix = format!("plugins/{name}/");
             let files = bundle.archive.files.iter().filter_map(|(file, bytes)| {
@@ -91,6 +93,13 @@ impl Installation {
             Archive { files: files.collect(), signature: None }.unpack(&staged)?;
             let package = Package::read(&staged.join(MANIFEST_FILE))?;
             lock.check(&package)?;
+            if own.revoked.contains(&package.pin) && own.plugins.contains_key(name) {
+                let message = format!(
+                    "the bundle has `{name}` {}, which this site has revoked",
+                    package.manifest.version
+                );
+                return Err(Fault::new(message, "get a bundle with a later version, or trust that one again with `host plugin add`").into());
+            }
             let pinned = Pinned {
                 signer: self.config.signing_policy().judge(&package)?,
                 ..Pinned::from(&package)

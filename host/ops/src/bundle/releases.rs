@@ -38,8 +38,7 @@ pub(super) async fn pack(
     Ok(names)
 }
 
-/// The releases that are new to the site, with their files kept, and the pins that they need. One that the site
-/// has had brings no pin, so a revoked one stays revoked.
+/// The releases that are new to the site, with their files kept, and the pins that they need.
 pub(super) async fn unpack(
     bundle: &Verified,
     harness: &Harness,

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use host_core::{Fault, Finding, SessionId, Size, text};
+use host_core::{Fault, Finding, SessionId, Size, StoreError, text};
 use host_harness::Harness;
 
 use super::Findings;
@@ -21,17 +21,47 @@ pub(super) async fn examine(harness: &Harness, findings: &mut Findings) -> Vec<S
         let store = harness.store().await?;
         // Claiming a session and giving it up again writes, and leaves nothing behind.
         drop(store.claim(&SessionId::random()).await?);
-        store.flush().await
+        store.flush().await?;
+        match store.cluster() {
+            Some(cluster) => cluster.describe().await,
+            None => Ok(("the store can be written".to_owned(), true)),
+        }
     };
-    let store = match usable.await {
-        Ok(()) => Finding::Passed("the store can be written".to_owned()),
-        Err(error) => Finding::Fault(Fault::new(
-            text::with_causes(&error),
-            "make `state_dir` a folder that this user can write, on a disk with room",
+    let store = match (config.store_server(), usable.await) {
+        (Err(fault), _) => Finding::Fault(fault),
+        (_, Ok((store, is_durable))) => {
+            let loose = || {
+                Fault::new(
+                    "the database runs with `fsync` off, so a power cut can undo the record of an effect",
+                    "turn it on in postgresql.conf",
+                )
+            };
+            findings.notes.0.extend((!is_durable).then(loose));
+            Finding::Passed(store)
+        }
+        (_, Err(error @ StoreError::TooNew { .. })) => Finding::Fault(Fault::new(
+            error.to_string(),
+            "run the same version as whatever else uses the store",
         )),
+        (_, Err(error)) => {
+            let why = text::with_causes(&error);
+            let fix = match config.is_shared() {
+                true if why.contains("permission denied") => {
+                    "let this role create the schema agent_host, or make it for the role"
+                }
+                true if why.contains("encoding") => "create the database with ENCODING 'UTF8'",
+                true => host_net::postgres::advice(&why),
+                false => "make `state_dir` a folder that this user can write, on a disk with room",
+            };
+            Finding::Fault(Fault::new(why, fix))
+        }
     };
     let room = config.state_dir().is_dir().then(|| room(&config.state_dir()));
-    let place = || config.path().map(|_| config.source.place(&["state_dir"]));
+    let place = || {
+        config
+            .path()
+            .map(|_| config.source.place(&[if config.is_shared() { "store" } else { "state_dir" }]))
+    };
     [Some(store), room]
         .into_iter()
         .flatten()

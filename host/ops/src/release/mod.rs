@@ -14,7 +14,11 @@ pub use self::diff::{Difference, diff};
 /// Who gets a release.
 pub enum Reach {
     Everybody,
-    Canary { users: Vec<UserName>, percent: u8 },
+    /// What is not given stays as it is.
+    Canary {
+        users: Vec<UserName>,
+        percent: Option<u8>,
+    },
 }
 
 /// What the first two gates make of a release.
@@ -79,6 +83,7 @@ pub async fn create(
     }
     let stored: Vec<_> = results.iter().cloned().map(Results::without_traces).collect();
     release.evals = Json::from(serde_json::json!(stored));
+    crate::trust::keep_name(harness.config())?;
     releases.add(&release, harness.user()).await?;
     Ok(Some((release, results)))
 }
@@ -180,6 +185,13 @@ pub async fn promote(
         if running.is_none() {
             let gates = Gates::of(harness, &results, rollout).await?;
             gates.admit(name, accepted_drop.as_deref()).map_err(Error::Plugin)?;
+            if let Some(why) = rollout.objection(name).filter(|_| accepted_drop.is_none()) {
+                let fault = Fault::new(
+                    format!("{name} was rolled back: {why}"),
+                    "to try it again all the same, pass --accept-drop REASON",
+                );
+                return Err(Error::Plugin(fault.into()));
+            }
             rollout.notes.remove(name);
             rollout.notes.extend(
                 accepted_drop
@@ -200,16 +212,20 @@ pub async fn promote(
                 "everybody".to_owned()
             }
             (reach, Some(_)) => {
-                let (users, percent) = if let Some(Reach::Canary { users, percent }) = reach {
-                    (users, percent)
-                } else {
-                    (Vec::new(), 10)
+                let fresh = || Canary {
+                    release: name.clone(),
+                    users: Vec::new(),
+                    percent: if reach.is_none() { 10 } else { 0 },
+                    since: Timestamp::now(),
                 };
-                let since = running.map_or_else(Timestamp::now, |canary| canary.since);
-                rollout
-                    .canary
-                    .insert(Canary { release: name.clone(), users, percent, since })
-                    .to_string()
+                let canary = rollout.canary.insert(running.unwrap_or_else(fresh));
+                if let Some(Reach::Canary { users, percent }) = reach {
+                    canary.percent = percent.unwrap_or(canary.percent);
+                    if !users.is_empty() {
+                        canary.users = users;
+                    }
+                }
+                canary.to_string()
             }
         };
         Ok(Some(Act::Promoted { name: name.clone(), to, accepted_drop }))
@@ -217,7 +233,7 @@ pub async fn promote(
     releases.change(harness.user(), promote).await
 }
 
-/// Takes back the canary, or else the live release. It passes no gate.
+/// Takes back the canary, or else the live release, for the last before it that can still run. It passes no gate.
 pub async fn roll_back(harness: &Harness, reason: Option<String>) -> Result<Rollout, Error> {
     let roll_back = async move |rollout: &mut Rollout| {
         let had_canary = rollout.canary.is_some();
@@ -228,8 +244,11 @@ pub async fn roll_back(harness: &Harness, reason: Option<String>) -> Result<Roll
                 "to stop an agent, use `host brake on`",
             )
         })?;
-        if let Some(earlier) = rollout.live().filter(|_| !had_canary) {
-            check(harness, earlier).await?;
+        while let Some(earlier) = rollout.live().filter(|_| !had_canary) {
+            match check(harness, earlier).await {
+                Err(Error::Plugin(_) | Error::Usage(_)) if rollout.skip() => {}
+                checked => return checked.map(|()| Some(act)),
+            }
         }
         Ok(Some(act))
     };
@@ -240,7 +259,11 @@ pub async fn roll_back(harness: &Harness, reason: Option<String>) -> Result<Roll
 pub async fn check(harness: &Harness, name: &ReleaseName) -> Result<(), Error> {
     let released = harness.on(Some(name)).await?;
     let catalog = released.catalog(host_catalog::Purpose::Run, None, |_| true).await?;
-    Faults(catalog.entries.iter().flat_map(|entry| entry.obstacles().cloned()).collect())
+    let named = |fault: &Fault| Fault {
+        message: format!("{name} cannot run: {}", fault.message),
+        ..fault.clone()
+    };
+    Faults(catalog.entries.iter().flat_map(|entry| entry.obstacles().map(named)).collect())
         .or(())
         .map_err(Error::Plugin)
 }

@@ -51,7 +51,7 @@ pub struct SqlGrant {
 impl SqlGrant {
     /// Refuses a `url` that holds a password, or that cannot be read and so may.
     pub fn check_url(&self) -> Result<(), Fault> {
-        self.url.as_deref().map(postgres::parse_url).transpose().map(drop)
+        self.url.as_deref().map(host_net::postgres::parse_url).transpose().map(drop)
     }
 
     pub(super) fn password_sources(&self) -> impl Iterator<Item = SecretSource<'_>> {

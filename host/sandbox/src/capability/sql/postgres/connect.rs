@@ -1,16 +1,13 @@
 //! Connections to PostgreSQL: making them, vetting their role, and using them again.
 
-use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use host_core::{Fault, text};
-use host_net::{Route, certificates};
+use host_net::postgres::{Server, advice};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::AbortHandle;
-use tokio_postgres::config::{Host, SslMode};
-use tokio_postgres::{Client, Config, NoTls};
-use tokio_postgres_rustls::MakeRustlsConnect;
+use tokio_postgres::Client;
 
 use super::super::SqlGrant;
 use crate::capability::Site;
@@ -28,12 +25,13 @@ const WAY_OUT: &str = "
         WHERE proname IN ('dblink', 'dblink_connect', 'dblink_exec', 'lo_export', 'lo_import', 'pg_read_file', 'pg_read_binary_file', 'pg_ls_dir')
         AND prolang IN (SELECT oid FROM pg_language WHERE lanname IN ('internal', 'c'))
         AND pg_has_role(session_user, pg_roles.oid, 'MEMBER') AND has_function_privilege(pg_roles.oid, pg_proc.oid, 'EXECUTE')
+    UNION ALL
+    SELECT 'may use the schema of the host''s own store' FROM pg_namespace, pg_roles WHERE nspname = 'agent_host'
+        AND pg_has_role(session_user, pg_roles.oid, 'MEMBER') AND has_schema_privilege(pg_roles.oid, pg_namespace.oid, 'USAGE')
     LIMIT 1";
 
 pub(in crate::capability::sql) struct Postgres {
-    config: Config,
-    route: Route,
-    tls: OnceLock<Result<MakeRustlsConnect, String>>,
+    server: Server,
     idle: Mutex<Vec<Connection>>,
     turns: Arc<Semaphore>,
 }
@@ -56,20 +54,16 @@ impl Postgres {
         grant: &SqlGrant,
         site: &Site<'_>,
     ) -> Result<Self, Fault> {
-        let mut config = parse_url(url)?;
-        if let Some(source) = grant.password_sources().next() {
-            config.password(source.read("password_env", site.config)?.expose());
-        }
-        // libpq's own default would fall back to plain text without a word.
-        if config.get_ssl_mode() == SslMode::Prefer {
-            let is_plain = grant.ca_file.is_none() && config.get_hosts().iter().all(is_local);
-            config.ssl_mode(if is_plain { SslMode::Disable } else { SslMode::Require });
-        }
-        config.application_name(format!("agent-host {}", site.plugin));
+        let password = grant
+            .password_sources()
+            .next()
+            .map(|source| source.read("password_env", site.config))
+            .transpose()?;
+        let mut server =
+            Server::new(url, password, grant.ca_file.as_deref(), site.network, site.config)?;
+        server.config.application_name(format!("agent-host {}", site.plugin));
         Ok(Self {
-            config,
-            route: Route::new(site.network, grant.ca_file.as_deref(), None, site.config)?,
-            tls: OnceLock::new(),
+            server,
             idle: Mutex::default(),
             turns: Arc::new(Semaphore::new(site.limits.requests.get() as usize)),
         })
@@ -106,30 +100,18 @@ impl Postgres {
 
     async fn connect(&self) -> Result<Connection, Fault> {
         let failed = |error: tokio_postgres::Error| unreachable(&text::with_causes(&error));
-        let connection = match self.tls()? {
-            Some(tls) => Connection::drive(self.config.connect(tls).await.map_err(failed)?),
-            None => Connection::drive(self.config.connect(NoTls).await.map_err(failed)?),
-        };
+        let tls = self.server.tls().map_err(|why| unreachable(&why))?;
+        let connection = Connection::drive(self.server.config.connect(tls).await.map_err(failed)?);
         match connection.client.query_opt_scalar::<String, _>(WAY_OUT, &[]).await.map_err(failed)? {
             None => Ok(connection),
             Some(way_out) => Err(Fault::new(
                 format!(
                     "the role {} {way_out}, so its statements could reach other files or databases",
-                    self.config.get_user().unwrap_or_default()
+                    self.server.config.get_user().unwrap_or_default()
                 ),
                 "connect as a role that has only the privileges that the plugin needs",
             )),
         }
-    }
-
-    fn tls(&self) -> Result<Option<MakeRustlsConnect>, Fault> {
-        if self.config.get_ssl_mode() == SslMode::Disable {
-            return Ok(None);
-        }
-        let tls = self.tls.get_or_init(|| {
-            self.route.tls().map(MakeRustlsConnect::new).map_err(|error| error.to_string())
-        });
-        tls.clone().map(Some).map_err(|why| unreachable(&why))
     }
 
     fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
@@ -180,62 +162,16 @@ impl Lease {
 impl Drop for Lease {
     fn drop(&mut self) {
         let (Some(_), Ok(runtime), Ok(tls)) =
-            (&self.held, tokio::runtime::Handle::try_current(), self.pool.tls())
+            (&self.held, tokio::runtime::Handle::try_current(), self.pool.server.tls())
         else {
             return;
         };
         // The server notices a closed connection only when it next writes. Failing this, its timeout ends the statement.
         let token = self.client.cancel_token();
-        runtime.spawn(async move {
-            match tls {
-                Some(tls) => token.cancel_query(tls).await,
-                None => token.cancel_query(NoTls).await,
-            }
-        });
-    }
-}
-
-pub(in crate::capability::sql) fn parse_url(url: &str) -> Result<Config, Fault> {
-    let form = "write it as postgres://USER@HOST:PORT/DATABASE";
-    // Here `require` verifies both the authority and the name.
-    let url = url
-        .replace("sslmode=verify-full", "sslmode=require")
-        .replace("sslmode=verify-ca", "sslmode=require");
-    let parsed = url.parse::<Config>().map_err(|error| text::with_causes(&error));
-    let config =
-        parsed.map_err(|why| Fault::new(format!("the `url` is not PostgreSQL's: {why}"), form))?;
-    if config.get_password().is_some() {
-        return Err(Fault::new(
-            "the `url` holds a password",
-            "take it out, and give `password_env` or `password_file`",
-        ));
-    }
-    if config.get_user().is_none() || config.get_hosts().is_empty() {
-        return Err(Fault::new("the `url` lacks a user or a host", form));
-    }
-    Ok(config)
-}
-
-fn is_local(host: &Host) -> bool {
-    match host {
-        Host::Tcp(name) => {
-            name == "localhost" || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-        }
-        #[cfg(unix)]
-        Host::Unix(_) => true,
+        runtime.spawn(async move { token.cancel_query(tls).await });
     }
 }
 
 fn unreachable(why: &str) -> Fault {
-    let fix = match certificates::advice(why) {
-        Some(advice) => advice,
-        None if why.contains("password") => {
-            "check the user in `url`, and the password that `password_env` or `password_file` gives"
-        }
-        None if why.contains("does not support TLS") => {
-            "turn on TLS in the server, or add ?sslmode=disable to `url`"
-        }
-        None => "start the server, or correct `url`",
-    };
-    Fault::new(format!("cannot connect to the database: {why}"), fix)
+    Fault::new(format!("cannot connect to the database: {why}"), advice(why))
 }

@@ -14,7 +14,7 @@ use tokio_postgres::error::SqlState;
 use tokio_postgres::types::Type;
 use tokio_postgres::{Client, SimpleQueryMessage};
 
-pub(super) use self::connect::{Postgres, parse_url};
+pub(super) use self::connect::Postgres;
 use super::{Batch, Failure, ONE_DATABASE, Rows, Statement};
 
 /// How long past its own timeout the server has to say so.

@@ -2,13 +2,13 @@
 //! made again from the documents.
 
 mod terms;
-mod vectors;
 
 use async_trait::async_trait;
 use host_core::{Durability, Hit, Index, Indexed, Passage, StoreError};
 use rusqlite::{Connection, params};
 
-use crate::database::{Database, Failure};
+use super::database::Database;
+use crate::{Failure, vectors};
 
 pub(crate) const MIGRATIONS: &[&str] = &["
     CREATE TABLE documents (
@@ -83,7 +83,15 @@ impl Index for SqliteIndex {
     ) -> Result<Vec<Hit>, StoreError> {
         let embedder = embedder.to_owned();
         let search = move |connection: &Connection| {
-            hits(connection, &vectors::nearest(connection, &embedder, &vector, count)?)
+            let mut query = connection.prepare_cached("SELECT document, packed FROM vectors CROSS JOIN documents ON key = document WHERE embedder = ? AND dimensions = ?")?;
+            let (mut rows, mut scan) = (
+                query.query(params![embedder, i64::try_from(vector.len())?])?,
+                vectors::Scan::new(&vector),
+            );
+            while let Some(row) = rows.next()? {
+                scan.add(row.get(0)?, row.get_ref(1)?.as_blob()?);
+            }
+            hits(connection, &scan.nearest(count))
         };
         self.0.run("search the index", None, search).await
     }
@@ -105,7 +113,12 @@ fn put(connection: &Connection, document: &Indexed, passages: &[Passage]) -> Res
             .prepare_cached("INSERT INTO terms (rowid, words) VALUES (?, ?)")?
             .execute(params![key, passage.terms])?;
     }
-    vectors::put(connection, key, passages)
+    if let Some((dimensions, packed)) = vectors::of_document(passages) {
+        connection
+            .prepare_cached("INSERT INTO vectors VALUES (?, ?, ?)")?
+            .execute(params![key, dimensions, packed])?;
+    }
+    Ok(())
 }
 
 fn remove(connection: &Connection, path: &str) -> Result<(), Failure> {

@@ -2,10 +2,7 @@ use async_trait::async_trait;
 use host_core::{Durability, KeyValue, Size, StoreError};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use crate::SqliteStore;
-
-/// Counted for each entry beside its key and value, so that a quota also bounds their number.
-const ENTRY_BYTES: usize = 32;
+use super::SqliteStore;
 
 #[async_trait]
 impl KeyValue for SqliteStore {
@@ -34,9 +31,7 @@ impl KeyValue for SqliteStore {
                             ifnull((SELECT bytes FROM entries WHERE space = ?1 AND key = ?2), 0)",
                 )?
                 .query_one([&space, &key], |row| row.try_into())?;
-            let new = i64::try_from(
-                value.as_ref().map_or(0, |value| ENTRY_BYTES + key.len() + value.len()),
-            )?;
+            let new = crate::entry_bytes(&key, value.as_deref());
             if new > old && usize::try_from(used - old + new)? > quota.0 {
                 return Ok(false);
             }

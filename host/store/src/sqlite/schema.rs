@@ -1,6 +1,5 @@
 //! The tables, and the steps that bring an older store up to them.
 
-use host_core::StoreError;
 use rusqlite::{Connection, TransactionBehavior};
 
 /// The store's format version is the number of these that it has had. Released steps never change.
@@ -74,18 +73,16 @@ pub(crate) const MIGRATIONS: &[&str] = &[
 pub(crate) fn migrate(
     connection: &mut Connection,
     migrations: &[&str],
-) -> Result<(), crate::database::Failure> {
+) -> Result<(), crate::Failure> {
     let known = migrations.len() as u32;
     if version(connection)? == known {
         return Ok(());
     }
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     // Read again under the lock, since another process may have been migrating.
-    let found = version(&transaction)?;
-    let Some(steps) = migrations.get(found as usize..) else {
-        return Err(StoreError::TooNew { what: "the store".to_owned(), found, known }.into());
-    };
-    steps.iter().try_for_each(|step| transaction.execute_batch(step))?;
+    crate::steps_left(migrations, version(&transaction)?)?
+        .iter()
+        .try_for_each(|step| transaction.execute_batch(step))?;
     transaction.pragma_update(None, "user_version", known)?;
     Ok(transaction.commit()?)
 }

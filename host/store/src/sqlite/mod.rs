@@ -1,49 +1,61 @@
+//! A store in one folder.
+
+mod database;
+mod events;
+mod index;
+mod key_value;
+mod owner;
+mod schema;
+mod sessions;
+mod spending;
+
 use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use async_trait::async_trait;
 use host_core::{
-    Act, AuditRecord, Digest, Durability, Event, FORMAT_VERSION, Index, Journal, SessionFilter,
-    SessionId, SessionSummary, Size, Store, StoreError, UserName,
+    AuditRecord, Digest, Durability, Event, Index, Journal, SessionFilter, SessionId,
+    SessionSummary, Size, Store, StoreError, UserName,
 };
 use jiff::Timestamp;
 use rusqlite::{Connection, Row, params};
 use tokio::sync::OnceCell;
 
-use crate::database::{Database, explain};
-use crate::index::{self, SqliteIndex};
-use crate::owner::Owner;
-use crate::{events, sessions, spending};
+use self::database::{Database, explain};
+use self::index::SqliteIndex;
+use self::owner::Owner;
+use crate::audit::{self, AuditQueue, AuditRow, AuditTable};
 
-/// How long an audit record waits for others to share its write.
-const AUDIT_DELAY: Duration = Duration::from_millis(200);
-
-/// A store in one folder, which any number of processes on one machine can share.
+/// Any number of processes on one machine can share it.
 pub struct SqliteStore {
-    pub(crate) database: Database,
+    database: Database,
     indexes: PathBuf,
     owners: PathBuf,
     /// Made at the first claim, which most commands never reach.
     owner: OnceCell<Arc<Owner>>,
     claims: AtomicU64,
-    unwritten: AuditQueue,
+    unwritten: Arc<AuditQueue>,
 }
 
 impl SqliteStore {
     pub fn open(state_dir: &Path) -> Result<Self, StoreError> {
-        let path = state_dir.join("host.db");
+        let path = Self::file(state_dir);
+        let database = Database::open(&path, schema::MIGRATIONS, Size::kibibytes(256))
+            .map_err(|failure| explain("open the store", &path, failure))?;
         Ok(Self {
             indexes: state_dir.join("indexes"),
-            database: Database::open(&path, crate::schema::MIGRATIONS, Size::kibibytes(256))
-                .map_err(|failure| explain("open the store", &path, failure))?,
             owners: state_dir.join("owners"),
             owner: OnceCell::new(),
             claims: AtomicU64::new(0),
-            unwritten: AuditQueue::default(),
+            unwritten: AuditQueue::new(database.clone()),
+            database,
         })
+    }
+
+    pub fn file(state_dir: &Path) -> PathBuf {
+        state_dir.join("host.db")
     }
 }
 
@@ -153,14 +165,9 @@ impl Store for SqliteStore {
         limit: u32,
     ) -> Result<Vec<AuditRecord>, StoreError> {
         let list = move |connection: &Connection| {
-            let mut query = connection.prepare_cached("SELECT time, user, act FROM audit WHERE time >= ? AND time < ? ORDER BY time DESC LIMIT ?")?;
+            let mut query = connection.prepare_cached(audit::LATEST)?;
             let record = |row: &Row<'_>| {
-                let (time, user, act): (i64, String, String) = row.try_into()?;
-                Ok(AuditRecord {
-                    time: Timestamp::from_microsecond(time)?,
-                    user: user.parse()?,
-                    act: serde_json::from_str(&act)?,
-                })
+                audit::record(row.get(0)?, row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?)
             };
             query
                 .query_and_then(
@@ -185,57 +192,27 @@ impl Store for SqliteStore {
     }
 
     fn audit(&self, record: AuditRecord) {
-        let mut unwritten = self.unwritten.lock();
-        unwritten.push(record);
-        if unwritten.len() == 1 {
-            let (queue, database) = (self.unwritten.clone(), self.database.clone());
-            tokio::spawn(async move {
-                // What fails stays queued, and `flush` reports why.
-                loop {
-                    tokio::time::sleep(AUDIT_DELAY).await;
-                    if queue.write(&database).await.is_ok() {
-                        break;
-                    }
-                }
-            });
-        }
+        self.unwritten.push(record);
     }
 
     async fn flush(&self) -> Result<(), StoreError> {
-        self.unwritten.write(&self.database).await
+        self.unwritten.write().await
     }
 }
 
-#[derive(Clone, Default)]
-struct AuditQueue(Arc<Mutex<Vec<AuditRecord>>>);
-
-impl AuditQueue {
-    fn lock(&self) -> MutexGuard<'_, Vec<AuditRecord>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    async fn write(&self, database: &Database) -> Result<(), StoreError> {
-        let records = Arc::new(std::mem::take(&mut *self.lock()));
-        // Syncing a change of trust, a token or a brake also syncs the change, which was written before it.
-        let durability = |record: &AuditRecord| {
-            if let Act::Read { .. } = record.act { Durability::Written } else { Durability::Synced }
-        };
-        let (batch, writes) = (Arc::clone(&records), records.iter().map(durability).max());
+/// With no rows, it still waits for what is queued before it.
+#[async_trait]
+impl AuditTable for Database {
+    async fn insert(
+        &self,
+        rows: Vec<AuditRow>,
+        writes: Option<Durability>,
+    ) -> Result<(), StoreError> {
         let insert = move |connection: &Connection| {
             let mut insert = connection.prepare_cached("INSERT INTO audit VALUES (?, ?, ?, ?)")?;
-            for AuditRecord { time, user, act } in batch.iter() {
-                let act = serde_json::to_string(act)?;
-                insert.execute(params![
-                    FORMAT_VERSION,
-                    time.as_microsecond(),
-                    user.as_str(),
-                    act
-                ])?;
-            }
-            Ok(())
+            Ok(rows.into_iter().try_for_each(|row| insert.execute(row).map(drop))?)
         };
-        let written = database.run("write the audit log", writes, insert).await;
-        written.inspect_err(|_| drop(self.lock().splice(..0, records.iter().cloned())))
+        self.run("write the audit log", writes, insert).await
     }
 }
 
@@ -280,6 +257,3 @@ impl Drop for SqliteJournal {
         drop(self.database.run("release the session", Some(Durability::Written), release));
     }
 }
-
-#[cfg(test)]
-mod tests;

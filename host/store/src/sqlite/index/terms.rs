@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, params};
 
-use crate::database::Failure;
+use crate::Failure;
 
 /// No more passages than this are ranked. A term that occurs in more tells them apart too little.
 const MOST_RANKED: i64 = 6000;

@@ -1,7 +1,6 @@
 //! One thread serves the connection. It commits whatever has queued up as one transaction, so under
 //! load many sessions share each write and each sync.
 
-use std::error::Error;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -14,7 +13,8 @@ use rusqlite::Connection;
 use rusqlite::config::DbConfig;
 use tokio::sync::oneshot;
 
-use crate::schema;
+use super::schema;
+use crate::Failure;
 
 /// How long to wait for another process's transaction.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -25,9 +25,6 @@ const LARGEST_BATCH: usize = 1000;
 /// The log is folded into the database at this many pages. A short one is quick for the next
 /// process to read, which it must do before its first query.
 const CHECKPOINT_PAGES: u32 = 256;
-
-/// A [`StoreError`] that the caller is meant to get as it is, or any cause to be wrapped in one.
-pub(crate) type Failure = Box<dyn Error + Send + Sync>;
 
 /// Tells the caller how its work went, once the transaction's fate is known.
 type Report = Box<dyn FnOnce(Result<(), &str>)>;
@@ -142,11 +139,11 @@ impl Database {
 }
 
 pub(crate) fn explain(doing: &str, path: &Path, failure: Failure) -> StoreError {
-    failure.downcast().map_or_else(
-        |cause: Failure| {
-            StoreError::backend(format!("{doing} in {}", path.display()), cause.to_string())
-        },
-        |error| *error,
+    // SQLite's own cause only repeats it, with a number.
+    crate::explain(
+        doing,
+        path.display(),
+        if failure.is::<StoreError>() { failure } else { failure.to_string().into() },
     )
 }
 

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use host_core::UserName;
 use rusqlite::{Connection, params};
 
-use crate::database::Failure;
+use crate::Failure;
 
 pub(crate) fn reserve(
     connection: &Connection,
@@ -32,6 +32,8 @@ pub(crate) fn charge(
     day: i64,
     tokens: i64,
 ) -> Result<(), Failure> {
-    let upsert = "INSERT INTO spending VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET tokens = tokens + excluded.tokens";
-    Ok(connection.prepare_cached(upsert)?.execute(params![user.as_str(), day, tokens]).map(drop)?)
+    Ok(connection
+        .prepare_cached(crate::rows::CHARGE)?
+        .execute(params![user.as_str(), day, tokens])
+        .map(drop)?)
 }

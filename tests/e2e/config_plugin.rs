@@ -25,7 +25,9 @@ const FILES: [(&str, &str); 3] = [
 fn a_set_changes_one_value_and_no_other_byte() {
     with_each_build("config", GRANT, |site, tool| {
         for (name, text) in FILES {
-            for saved in [text.to_owned(), format!("\u{feff}{}", text.replace('\n', "\r\n"))] {
+            let (windows, mixed) =
+                (format!("\u{feff}{}", text.replace('\n', "\r\n")), text.replacen('\n', "\r\n", 2));
+            for saved in [text.to_owned(), windows, mixed, text.trim_end().to_owned()] {
                 site.write(&format!("data/{name}"), &saved);
                 assert_eq!(
                     site.value(&tool("get"), json!({"path": name, "field": "server.hosts[1]"})),
@@ -41,6 +43,14 @@ fn a_set_changes_one_value_and_no_other_byte() {
                 assert_eq!(site.read(&format!("data/{name}")), saved.replace("80", "8080"));
             }
         }
+        let set = |field| json!({"path": "a.toml", "field": field, "value": 5});
+        site.write("data/a.toml", "a.x = 1\nb = 2\na.y = 3\n[ c . d ]");
+        site.value(&tool("set"), set("b"));
+        site.error("failed", &tool("set"), set("new"));
+        assert_eq!(site.read("data/a.toml"), "a.x = 1\nb = 5\na.y = 3\n[ c . d ]");
+        site.write("data/a.toml", "a = 1\r\n[t]\nb = 2");
+        site.value(&tool("set"), set("new"));
+        assert_eq!(site.read("data/a.toml"), "a = 1\r\nnew = 5\r\n[t]\nb = 2");
     });
 }
 
@@ -97,6 +107,14 @@ fn what_json_would_change_is_shown_as_it_is_written() {
     with_each_build("config", GRANT, |site, tool| {
         site.write("data/a.yaml", "mode: 0644\nrole: !Ref admin\ntcp:\n  80: web\n");
         site.write("data/a.json", r#"{"id": 12345678901234567890123, "editor.fontSize": 12}"#);
+
+        site.write("data/b.yaml", "python: [3.10, 3.0, 3.5]");
+        assert_eq!(
+            site.value(&tool("get"), json!({"path": "b.yaml"})),
+            json!({"python": ["3.10", 3.0, 3.5]})
+        );
+        site.write("data/b.json", r#"{"a": 1 "b": 2}"#);
+        site.error("invalid_input", &tool("get"), json!({"path": "b.json"}));
 
         let yaml = json!({"mode": "0644", "role": {"!Ref": "admin"}, "tcp": {"80": "web"}});
         assert_eq!(site.value(&tool("get"), json!({"path": "a.yaml"})), yaml);

@@ -36,6 +36,10 @@ fn the_readmes_first_command_needs_no_config_and_no_model() {
         (0..250).map(|n| format!("ERROR 磁盘 {n}\r\n")).collect::<String>(),
     );
     site.host(TRIAGE).exits(0).says("250 × ERROR 磁盘 #\n").says("多.log: 250");
+
+    site.write("odd/gbk.log", b"\xb4\xed\xce\xf3 disk\n");
+    site.host(TRIAGE[..4].iter().copied().chain(["odd"]))
+        .says("what could be read: gbk.log is not all UTF-8");
 }
 
 /// The bytes that tuning sends, where the model's first choice fails and its second passes.

@@ -165,6 +165,10 @@ fn files_as_windows_saves_them_read_the_same() {
 #[test]
 fn another_encoding_is_never_misread_in_silence() {
     with_each_build(|site, tool| {
+        site.write("data/a", "ok\rERROR\r");
+        site.call(&tool("read"), json!({"path": "a"})).says("CR alone");
+        site.call(&tool("search"), json!({"pattern": "ERROR"})).says("CR alone");
+
         site.write("data/a", b"ok\nERROR \xb4\xc5\xc5\xcc\n");
 
         site.call(&tool("read"), json!({"path": "a"})).says("is not all UTF-8");
@@ -226,6 +230,33 @@ fn an_edit_changes_one_passage_and_no_other_byte() {
         for (before, after) in cases {
             site.write("data/a", before);
             site.value(&tool("edit"), edit("a\nb = 1", "a\nb = 2\nc"));
+            assert_eq!(fs::read(site.path("data/a")).unwrap(), after);
+        }
+
+        let mixed = [
+            ("a\r\nb\nc\n", "a\nb\nc", "d\ne", "d\r\ne\n"),
+            ("x\na\r\nb\r\n", "\nb", "", "x\na\r\n"),
+            ("x\na\r\nb\r\n", "a\n", "", "x\nb\r\n"),
+        ];
+        for (before, old, new, after) in mixed {
+            site.write("data/a", before);
+            site.value(&tool("edit"), edit(old, new));
+            assert_eq!(site.read("data/a"), after);
+        }
+        site.write("data/a", "a\r\nb\r\na\nb\n");
+        site.error("invalid_input", &tool("edit"), edit("a\nb", "c"));
+
+        // The second byte of 表 is a backslash, and 愫 straddles 你好.
+        let halves: [(_, &[u8], _, &[u8]); 2] = [
+            ("shift_jis", b"\x95\x5c\x5c", "\\", b"\x95\x5c/"),
+            ("gbk", b"\xc4\xe3\xba\xc3\xe3\xba", "愫", b"\xc4\xe3\xba\xc3/"),
+        ];
+        for (encoding, before, old, after) in halves {
+            site.write("data/a", before);
+            site.value(
+                &tool("edit"),
+                json!({"path": "a", "old": old, "new": "/", "encoding": encoding}),
+            );
             assert_eq!(fs::read(site.path("data/a")).unwrap(), after);
         }
 

@@ -24,6 +24,7 @@ mod memory;
 mod migration;
 mod own_wit;
 mod packages;
+mod packaging;
 mod resilience;
 mod retrieval;
 mod run;

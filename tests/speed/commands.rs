@@ -6,7 +6,7 @@ use std::io::{BufWriter, Write};
 use host_testkit::{Site, component};
 
 use crate::HOST;
-use crate::measure::{command, peak_megabytes, race, report};
+use crate::measure::{command, cost_of, race, report};
 
 /// A site with this many plugins, no two of them the same component.
 pub(crate) fn site_with_plugins(count: usize) -> Site {
@@ -48,8 +48,8 @@ pub(crate) fn doctor() {
     println!("host doctor, 100 plugins: {:.1?}", times[0]);
 }
 
-pub(crate) fn search_beside_grep() {
-    let site = Site::new(HOST);
+/// `data/big.log`, whose last line alone is `FATAL`.
+pub(crate) fn write_log(site: &Site, megabytes: usize) {
     let mut log = BufWriter::new(File::create(site.path("data/big.log")).unwrap());
     let mut written = 0;
     for number in (0u64..).map(|number| number.wrapping_mul(2_654_435_761) % 1_000_003) {
@@ -59,12 +59,17 @@ pub(crate) fn search_beside_grep() {
         );
         log.write_all(line.as_bytes()).unwrap();
         written += line.len();
-        if written >= 200_000_000 {
+        if written >= megabytes * 1_000_000 {
             break;
         }
     }
     log.write_all(b"2027-01-02T10:00:00Z FATAL out of memory status=503\n").unwrap();
     log.into_inner().unwrap().sync_all().unwrap();
+}
+
+pub(crate) fn search_beside_grep() {
+    let site = Site::new(HOST);
+    write_log(&site, 200);
 
     for pattern in ["FATAL", "out of memory", "status=5[0-9]+", "FATAL|PANIC", "(?i)fatal|error"] {
         let arguments = serde_json::json!({"pattern": pattern}).to_string();
@@ -77,7 +82,7 @@ pub(crate) fn search_beside_grep() {
         report(
             &format!(
                 "files_search {pattern:?} over 200 MB in {:.0} MB",
-                peak_megabytes(&mut host())
+                cost_of(&mut host()).megabytes
             ),
             times[0],
             "GNU grep",

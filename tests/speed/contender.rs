@@ -32,6 +32,8 @@ pub(crate) struct Job {
     pub(crate) rounds: usize,
     /// In seconds, for one session.
     pub(crate) patience: u64,
+    /// A database for LangGraph's checkpoints. The host's store comes from its config.
+    pub(crate) postgres: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -134,6 +134,7 @@ fn measure(workload: &'static Workload, who: &str) -> Option<(usize, f64)> {
         sessions: 1,
         rounds: 1,
         patience: 600,
+        postgres: None,
     };
     assert_eq!(job.run(&site, who)?[0].done, 1, "{who}");
     let meter = meter.lock().unwrap();

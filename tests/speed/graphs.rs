@@ -1,13 +1,13 @@
 //! Graphs: the cost of a transition, and of a large map.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use agent_host::{Run, Watch};
 use host_testkit::{Site, runtime};
 
 use crate::HOST;
 use crate::contender::{Round, child, harness, peer, print_round, rounds};
-use crate::measure::{median, peak_megabytes, report};
+use crate::measure::{Cost, cost_of, median, report};
 
 const SIZE: usize = 100;
 
@@ -80,11 +80,7 @@ pub(crate) fn large_maps() {
             "map = \"lists.range({items})\"\ntool = \"echo_echo\"\narguments.text = \"item ${{item}}\"\nanswer = \"${{size(result)}}\""
         );
         site.write("g.toml", format!("start = \"each\"\n[nodes.each]\n{node}"));
-        let (mut command, started) = (site.command(["run", "--graph", "g.toml"]), Instant::now());
-        let megabytes = peak_megabytes(command.stderr(std::process::Stdio::null()));
-        println!(
-            "a map of {items} calls: {:.1?} for each, in {megabytes:.0} MB",
-            started.elapsed() / items
-        );
+        let Cost { time, megabytes } = cost_of(&mut site.command(["run", "--graph", "g.toml"]));
+        println!("a map of {items} calls: {:.1?} for each, in {megabytes:.0} MB", time / items);
     }
 }

@@ -1,15 +1,18 @@
 //! `cargo bench --bench speed -- [NAME…]`: each figure as a ratio to a yardstick from the same run.
 #![expect(clippy::unwrap_used, reason = "a failure here is a failed benchmark")]
 
+mod cluster;
 mod commands;
 mod contender;
 mod economy;
+mod evals;
 mod graphs;
 mod http;
 mod mcp;
 mod measure;
 mod retrieval;
 mod sandbox;
+mod scale;
 mod serve;
 mod sessions;
 
@@ -31,6 +34,10 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("economy", economy::bytes_beside_the_peers),
     ("retrieval", retrieval::search),
     ("serve", serve::sessions_beside_the_peers),
+    ("evals", evals::many_cases),
+    ("postgres", cluster::steps_beside_langgraph),
+    ("takeover", cluster::takeover),
+    ("scale", scale::table),
     ("soak", sessions::soak),
     ("faults", sessions::faults_beside_the_peers),
 ];
@@ -39,6 +46,7 @@ fn main() {
     match &std::env::args().collect::<Vec<_>>()[..] {
         [_, part, job] if part == "--job" => return contender::do_job(job),
         [_, part, file] if part == "--graph" => return graphs::run_often(file),
+        [_, part, tool] if part == "--call" => return scale::call_from_the_library(tool),
         _ => {}
     }
     let wanted: Vec<_> =

@@ -42,15 +42,36 @@ pub(crate) fn command(command: &mut Command, expected: &str) -> Duration {
     elapsed
 }
 
-/// The most memory that a command held, in megabytes, as last seen before it ended.
-pub(crate) fn peak_megabytes(command: &mut Command) -> f64 {
-    let mut child = command.stdout(Stdio::null()).spawn().unwrap();
-    let mut peak = 0.0;
+#[derive(Clone, Copy)]
+pub(crate) struct Cost {
+    pub(crate) time: Duration,
+    /// The most that was resident.
+    pub(crate) megabytes: f64,
+}
+
+impl std::fmt::Display for Cost {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (number, unit) = match self.time.as_secs_f64() {
+            seconds @ 1.0.. => (seconds, "s"),
+            seconds => (seconds * 1000.0, "ms"),
+        };
+        let decimals = usize::from(number < 10.0);
+        write!(formatter, "{number:.decimals$} {unit}, {:.0} MB", self.megabytes)
+    }
+}
+
+/// Of a command that must succeed. Its memory is as last seen before it ended.
+pub(crate) fn cost_of(command: &mut Command) -> Cost {
+    // Some programs, such as grep, do less when their output is discarded.
+    let output = tempfile::tempfile().unwrap();
+    let (started, mut megabytes) = (Instant::now(), 0.0);
+    let mut child = command.stdout(output).stderr(Stdio::null()).spawn().unwrap();
     while child.try_wait().unwrap().is_none() {
-        peak = high_water_megabytes(child.id()).unwrap_or(peak);
+        megabytes = high_water_megabytes(child.id()).unwrap_or(megabytes);
         std::thread::sleep(Duration::from_micros(200));
     }
-    peak
+    assert!(child.wait().unwrap().success(), "{command:?}");
+    Cost { time: started.elapsed(), megabytes }
 }
 
 pub(crate) fn high_water_megabytes(process: u32) -> Option<f64> {

@@ -79,7 +79,7 @@ pub(crate) fn sessions_beside_the_peers() {
             sessions,
             rounds,
             patience: 600,
-            more_tools: 0,
+            ..Job::default()
         };
         let Round { done, cpu } = job.run(&site, peer)?.pop()?;
         let theirs = done as f64 / cpu;

@@ -20,7 +20,7 @@ pub(crate) fn offered<'a>(request: &'a Value, ending: &str) -> Option<&'a str> {
 }
 
 /// Echoes as many times as the first message says, and knows the step only from the last call.
-fn echoing_site() -> (Site, MockModel) {
+pub(crate) fn echoing(site: Site) -> (Site, MockModel) {
     let model = MockModel::forgetful(|number, request| {
         let Some(echo) = offered(request, "echo") else { return Reply::text("[]") };
         let messages = request["messages"].as_array().unwrap();
@@ -45,17 +45,16 @@ fn echoing_site() -> (Site, MockModel) {
             ),
         }
     });
-    let site = Site::new(HOST);
     site.install("echo", "");
     site.configure(&format!(
-        "{}[agents.default]\nmax_steps = 2000\nmax_tokens = 1000000000",
+        "{}[agents.default]\nmax_steps = 20000\nmax_tokens = 1000000000",
         model.config()
     ));
     (site, model)
 }
 
 pub(crate) fn steps_beside_the_peers() {
-    let (site, model) = echoing_site();
+    let (site, model) = echoing(Site::new(HOST));
     for (steps, rounds) in [(10, 31), (100, 6)] {
         let turns = vec![format!("left {steps}")];
         let job = Job {
@@ -65,7 +64,7 @@ pub(crate) fn steps_beside_the_peers() {
             sessions: 1,
             rounds,
             patience: 60,
-            more_tools: 0,
+            ..Job::default()
         };
         let cpu_per_step = |who| {
             let rounds = job.run(&site, who)?;
@@ -87,7 +86,7 @@ pub(crate) fn steps_beside_the_peers() {
 }
 
 pub(crate) fn journal() {
-    let (site, _model) = echoing_site();
+    let (site, _model) = echoing(Site::new(HOST));
     for steps in [10, 100, 1000] {
         let id = &*steps.to_string();
         site.host(["run", "--session", id, &format!("left {steps}")]).exits(0);
@@ -172,7 +171,7 @@ fn under_faults(who: &str) {
         sessions: TASKS,
         rounds: 1,
         patience: 15 * 60,
-        more_tools: 0,
+        ..Job::default()
     };
     let started = Instant::now();
     if let Some(rounds) = job.run(&site, who) {

@@ -12,9 +12,11 @@ use tokio::time::timeout_at;
 
 use crate::translate::Visible;
 
-// The tokens that are set aside for a reply. With fewer left than the first, its length is capped.
-const LONG_REPLY: u64 = 4096;
+// In tokens. Under a budget, a reply is capped at what was set aside for it.
+const LONGEST_REPLY: u64 = 16_384;
 const SHORTEST_REPLY: u64 = 100;
+/// Nobody says what a reply that was cut short has cost.
+const CUT_REPLY: u64 = 4096;
 
 /// A model from the config. Clones share the connections and the guard.
 #[derive(Clone)]
@@ -29,6 +31,8 @@ pub struct Candidate {
     pub guard: Arc<Guard>,
     pub retries: u32,
     pub price: Price,
+    /// The longest reply that its settings ask for, which no request can lower.
+    pub own_cap: Option<u64>,
     /// In tokens, as the config gives it.
     pub window: Option<NonZeroU64>,
     /// What the server said of that, once asked.
@@ -61,23 +65,25 @@ impl Route {
         let Some(ledger) = &context.ledger else {
             return self.ask_in_turn(request, audience, context).await;
         };
-        let input = request.bytes().div_ceil(3) as u64;
-        let Some(reserved) = ledger.reserve(input + SHORTEST_REPLY, input + LONG_REPLY).await?
-        else {
+        let input = most_tokens(request);
+        let own_cap =
+            self.fallbacks.iter().map(|other| other.own_cap).fold(self.first.own_cap, Ord::max);
+        // Less of a small budget, so that requests can still run side by side.
+        let longest = (ledger.limit() / 10).clamp(CUT_REPLY, LONGEST_REPLY);
+        let (least, most) = own_cap.map_or((SHORTEST_REPLY, longest), |cap| (cap, cap));
+        let Some(reserved) = ledger.reserve(input + least, input + most).await? else {
             return Ok((&self.first.name, Err(Halt::OutOfTokens)));
         };
-        let cap = u32::try_from(reserved.tokens - input)
-            .ok()
-            .filter(|tokens| u64::from(*tokens) < LONG_REPLY);
+        let cap = u32::try_from(reserved.tokens - input).ok();
         let (name, replied) =
             self.ask_in_turn(&Request { max_output: cap, ..*request }, audience, context).await?;
         let spent = match &replied {
             Ok(draft) => draft.usage.total(),
-            // Nobody says what a reply that was cut short has cost, here or after a crash.
-            Err(Halt::Cancelled | Halt::OutOfTime) => reserved.tokens,
+            Err(Halt::Cancelled | Halt::OutOfTime) => reserved.tokens.min(input + CUT_REPLY),
             Err(Halt::Model(_) | Halt::OutOfTokens) => 0,
         };
-        ledger.settle(reserved, spent).await?;
+        // The reply is paid for either way. Unsettled, it costs what was reserved, as after a crash.
+        drop(ledger.settle(reserved, spent).await);
         Ok((name, replied))
     }
 
@@ -109,6 +115,11 @@ impl Route {
     }
 }
 
+/// An estimate that errs high.
+fn most_tokens(request: &Request<'_>) -> u64 {
+    request.bytes().div_ceil(3) as u64
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Persistence {
     UntilBreakerOpens,
@@ -117,6 +128,13 @@ enum Persistence {
 }
 
 impl Candidate {
+    async fn window(&self) -> Option<u64> {
+        match self.window {
+            Some(window) => Some(window.get()),
+            None => *self.served_window.get_or_init(|| self.model.window()).await,
+        }
+    }
+
     fn label(&self) -> String {
         format!("{}{}", host_core::MODEL_LABEL, self.name)
     }
@@ -135,6 +153,19 @@ impl Candidate {
                 "about {tokens} tokens, of {window}"
             )))));
         }
+        // A cap that reaches past the window limits nothing, and some servers refuse it.
+        let max_output = match request.max_output {
+            Some(cap)
+                if self
+                    .window()
+                    .await
+                    .is_some_and(|window| most_tokens(request) + u64::from(cap) >= window) =>
+            {
+                None
+            }
+            cap => cap,
+        };
+        let request = &Request { max_output, ..*request };
         let (mut failures, mut retries) = (0, 0);
         loop {
             let error = match self.attempt(request, audience, context).await? {

@@ -5,6 +5,6 @@ mod cases;
 mod project;
 mod scaffold;
 
-pub use cases::{Checked, test};
+pub use cases::{Checked, cases_schema, test};
 pub use project::Project;
 pub use scaffold::{Language, create};

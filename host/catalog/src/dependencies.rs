@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use host_core::{Access, Effect, Fault, Faults, Source, text};
+use host_core::{Access, Effect, Fault, Faults, HOST, Source, text};
 use host_sandbox::DEEPEST_NESTING;
 use host_sandbox::capability::plugins::Dependency;
 
@@ -63,7 +63,10 @@ impl Linker<'_> {
         let needs = |what: &str| format!("`{name}` needs the plugin `{wanted}`{what}");
         let found = self.entries.binary_search_by(|entry| entry.name.as_str().cmp(wanted.as_str()));
         let index = found.map_err(|_| {
-            Fault::new(needs(", which is not installed"), "add it with `host plugin add`")
+            Fault::new(
+                needs(", which is not installed"),
+                format!("add it with `{HOST} plugin add`"),
+            )
         })?;
         if let Some(start) = self.trail.iter().position(|&earlier| earlier == index) {
             let circle: Vec<_> = self.trail[start..]

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use host_core::{Digest, Fault, Faults, PluginName, Source};
+use host_core::{Digest, Fault, Faults, HOST, PluginName, Source};
 use semver::Version;
 use serde::{Deserialize, Serialize};
 
@@ -144,7 +144,7 @@ impl Lock {
             ),
             None => format!("`{name}` is not trusted"),
         };
-        let fix = format!("see what it can reach, and pin it, with `host plugin trust {name}`");
+        let fix = format!("see what it can reach, and pin it, with `{HOST} plugin trust {name}`");
         Err(Fault::new(message, fix).in_file(package.source.path()))
     }
 }

@@ -3,14 +3,16 @@ use std::path::PathBuf;
 
 use host_core::{Digest, Effect, PluginName};
 use host_sandbox::{LimitSettings, Needs};
+use schemars::JsonSchema;
 use semver::Version;
 use serde::Deserialize;
 
 /// What a plugin says of itself.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Manifest {
     pub name: PluginName,
+    #[schemars(with = "String")]
     pub version: Version,
     #[serde(default)]
     pub description: String,
@@ -29,7 +31,7 @@ pub struct Manifest {
     pub tools: BTreeMap<String, ToolNotes>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ToolNotes {
     pub description: Option<String>,

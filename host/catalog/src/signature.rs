@@ -10,8 +10,9 @@ use aws_lc_rs::signature::Ed25519KeyPair;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use blake2::{Blake2b512, Digest as _};
-use host_core::{Fault, Secret, Source, disk};
+use host_core::{Fault, HOST, Secret, Source, disk};
 use minisign::{KeyAlgorithm, KeyPair, SecretKeyBox, SignatureBox};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// Where the seed lies in a secret key: after three algorithms, a salt, two limits and the key's id.
@@ -20,7 +21,7 @@ const SEED: std::ops::Range<usize> = 62..94;
 /// Names the password of an encrypted key, where nobody is there to type it.
 pub const PASSWORD_VARIABLE: &str = "HOST_KEY_PASSWORD";
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
 pub struct PublicKey(minisign::PublicKey);
 
@@ -115,7 +116,7 @@ impl SecretKey {
     pub fn read(path: &Path) -> Result<Self, Fault> {
         let unusable = |why: &dyn fmt::Display| {
             let fix = format!(
-                "name an Ed25519 key from `host plugin keygen` or `minisign -G`; give any password in {PASSWORD_VARIABLE}"
+                "name an Ed25519 key from `{HOST} plugin keygen` or `minisign -G`; give any password in {PASSWORD_VARIABLE}"
             );
             Fault::new(format!("cannot use the secret key: {why}"), fix).in_file(path)
         };

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use host_core::{Fault, PluginName, text};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
@@ -10,7 +11,7 @@ use crate::Package;
 use crate::signature::PublicKey;
 
 /// The config's `[signers.NAME]`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Signer {
     pub key: PublicKey,

@@ -10,12 +10,16 @@ mod views;
 use std::process::ExitCode;
 
 use clap::Parser;
-use host_core::text;
+use host_core::{HOST, text};
 
 use crate::arguments::Arguments;
 use crate::exit::Exit;
 
 pub fn main() -> ExitCode {
+    let called_by = std::env::args_os().next().unwrap_or_default();
+    if let Some(name) = std::path::Path::new(&called_by).file_stem() {
+        HOST.set(name.to_string_lossy().into_owned());
+    }
     let arguments = Arguments::parse();
     // One thread starts sooner, and is all that a single session needs.
     let mut runtime = match arguments.command {

@@ -117,6 +117,9 @@ impl Context {
 /// Tokens that many sessions draw on, and so must be set aside before they are spent.
 #[async_trait]
 pub trait Ledger: Send + Sync {
+    /// How many there are when none is spent.
+    fn limit(&self) -> u64;
+
     /// As many as are left, up to `most`. `None` if that is under `least`.
     async fn reserve(&self, least: u64, most: u64) -> Result<Option<Reserved>, StoreError>;
 

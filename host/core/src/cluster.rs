@@ -6,13 +6,13 @@ use tokio::sync::broadcast;
 
 use crate::{SessionId, StoreError};
 
-/// A notice can be lost, so it only saves waiting for what the store would show anyway.
+/// A notice can be lost, and any role of the database can send one, so it only saves waiting for what the store would show anyway.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Notice {
     /// A session that is followed has more events.
     Appended(SessionId),
-    /// Whoever runs the session is to give it up.
+    /// See [`Cluster::is_cancelled`].
     Cancel(SessionId),
     TokenRevoked,
 }
@@ -23,6 +23,11 @@ pub trait Cluster: Send + Sync {
 
     /// Every node, this one too.
     async fn tell(&self, notice: Notice) -> Result<(), StoreError>;
+
+    /// Asks whoever runs the session to give it up.
+    async fn cancel(&self, session: &SessionId) -> Result<(), StoreError>;
+
+    async fn is_cancelled(&self, session: &SessionId) -> Result<bool, StoreError>;
 
     /// Asks for [`Notice::Appended`] until the session next waits or ends.
     async fn follow(&self, session: &SessionId) -> Result<(), StoreError>;

@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, Event, EventPath, PluginName, ReleaseName, SessionId, Status, ToolName, UserName,
+    Digest, Event, EventPath, HOST, PluginName, ReleaseName, SessionId, Status, ToolName, UserName,
 };
 
 #[async_trait]
@@ -207,7 +207,7 @@ pub enum Act {
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum StoreError {
     #[error(
-        "session {session} stops at {}; once the cause is mended, go on with `host resume {session}`",
+        "session {session} stops at {}; once the cause is mended, go on with `{HOST} resume {session}`",
         place(path)
     )]
     Recording {

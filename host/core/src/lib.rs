@@ -16,6 +16,7 @@ mod model;
 mod names;
 mod observer;
 mod path;
+mod program_name;
 mod question;
 mod recorder;
 mod schema;
@@ -52,6 +53,7 @@ pub use model::{
 pub use names::{NameError, PluginName, ReleaseName, SessionId, SlotName, ToolName, UserName};
 pub use observer::{Observer, Progress, Unobserved};
 pub use path::EventPath;
+pub use program_name::{HOST, ProgramName};
 pub use question::{Decision, Question, Wait};
 pub use recorder::Recorder;
 pub use schema::{Schema, SchemaError, Unknown};

@@ -38,7 +38,7 @@ impl<T> Parsed<T> {
 
 impl Source {
     pub fn new(path: impl Into<PathBuf>, text: &str) -> Self {
-        Self { path: path.into(), text: text.replace("\r\n", "\n") }
+        Self { path: path.into(), text: text.replace("\r\n", "\n").replace('\r', "\n") }
     }
 
     /// `what` says what the file is for.
@@ -50,7 +50,9 @@ impl Source {
     pub fn decode(path: &Path, bytes: &[u8]) -> Result<Self, Fault> {
         let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
         let source = Self::new(path, &text);
-        match source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed) {
+        // NUL is how UTF-16 with no mark shows.
+        let replaced = source.text.find(char::REPLACEMENT_CHARACTER).filter(|_| malformed);
+        match replaced.or_else(|| source.text.find('\0')) {
             Some(offset) => Err(Fault::new("the file is not UTF-8", "save it as UTF-8")
                 .at(source.place_of_offset(Some(offset)))),
             None => Ok(source),

@@ -5,6 +5,7 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::PathBuf;
 
 use host_core::{ErrorKind, Schema, Span, Status, Tier, ToolName};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -12,7 +13,12 @@ use crate::expression::Expression;
 use crate::state::Rule;
 use crate::template::Template;
 
-#[derive(Deserialize)]
+/// The JSON Schema of a graph's file.
+pub fn file_schema() -> schemars::Schema {
+    schemars::schema_for!(GraphFile)
+}
+
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GraphFile {
     #[serde(default)]
@@ -28,7 +34,7 @@ pub(crate) struct GraphFile {
     pub(crate) tests: Vec<Case>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct NodeTable {
     pub(crate) tool: Option<ToolName>,
@@ -65,14 +71,14 @@ pub struct Prompt {
     pub output_schema: Option<Schema>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "the name of a node, or a list of them")]
 pub(crate) enum Names {
     One(String),
     Several(Vec<String>),
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct EdgeTable {
     pub(crate) when: Expression,
@@ -81,7 +87,7 @@ pub(crate) struct EdgeTable {
     pub(crate) answer: Option<Template>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ErrorTable {
     pub(crate) kind: Option<Trouble>,
@@ -91,7 +97,7 @@ pub(crate) struct ErrorTable {
 }
 
 /// What an error edge can match. One with no kind takes all but the last two, which are not errors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Trouble {
     InvalidInput,
@@ -127,14 +133,14 @@ impl Trouble {
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Caching {
     pub(crate) max_age: Option<Span>,
     pub(crate) key: Option<Template>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Case {
     pub(crate) name: String,
@@ -147,7 +153,7 @@ pub(crate) struct Case {
 }
 
 /// What a node's work comes to in a test.
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Given {
     pub(crate) node: String,

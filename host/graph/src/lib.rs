@@ -17,5 +17,5 @@ mod template;
 pub use cases::{CaseReport, run_cases};
 pub use chart::Chart;
 pub use definition::{Definition, Job, Node};
-pub use file::Prompt;
+pub use file::{Prompt, file_schema};
 pub use run::Graph;

@@ -2,12 +2,13 @@
 
 use cel::context::VariableResolver;
 use host_core::text;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::expression::Expression;
 
-#[derive(Clone, Deserialize)]
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(try_from = "Value")]
 pub(crate) enum Template {
     Fixed(Value),

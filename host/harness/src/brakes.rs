@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use host_core::{Act, AuditRecord, Fault, Size, Store, StoreError, ToolName, UserName};
+use host_core::{Act, AuditRecord, Fault, HOST, Size, Store, StoreError, ToolName, UserName};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
@@ -92,7 +92,7 @@ impl Brakes {
         if self.list().iter().all(|brake| brake.on != *what) {
             return Err(Fault::new(
                 format!("there is no brake on {what}"),
-                "`host brake list` shows those that are on",
+                format!("`{HOST} brake list` shows those that are on"),
             )
             .into());
         }

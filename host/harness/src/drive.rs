@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use host_core::{
-    Budget, Context, Ending, EventKind, EventPath, Json, Observer, Receipt, Recorder, SessionId,
-    Spent, Status, StoreError, UserName, text,
+    Budget, Context, Ending, EventKind, EventPath, HOST, Json, Observer, Receipt, Recorder,
+    SessionId, Spent, Status, StoreError, UserName, text,
 };
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
@@ -133,7 +133,10 @@ impl Harness {
         let ending = program.run(&context).await?;
         let is_braked = ending.status == Status::Cancelled && !context.is_interrupted();
         Ok(if is_braked {
-            Ending::without_answer(Status::Cancelled, "a brake is on; `host brake list` shows it")
+            Ending::without_answer(
+                Status::Cancelled,
+                format!("a brake is on; `{HOST} brake list` shows it"),
+            )
         } else {
             ending
         })

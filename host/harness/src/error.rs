@@ -1,4 +1,4 @@
-use host_core::{Fault, Faults, StoreError};
+use host_core::{Fault, Faults, HOST, StoreError};
 
 /// Why something could not be begun or recorded. A run that begins and goes badly is a
 /// [`crate::Report`], and not an error.
@@ -20,7 +20,7 @@ impl Error {
             Self::Usage(faults) | Self::Plugin(faults) => faults,
             Self::Store(error) => Fault::new(
                 host_core::text::with_causes(&error),
-                "see what `host doctor` says of the store",
+                format!("see what `{HOST} doctor` says of the store"),
             )
             .into(),
         }

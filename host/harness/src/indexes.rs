@@ -6,6 +6,7 @@ use std::sync::Arc;
 use host_core::{Access, Effect, Embedder, Fault, NameError, ToolName, ToolSpec, disk, text};
 use host_models::{EmbeddingSettings, Embeddings};
 use host_retrieval::{Library, Stamps};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -15,7 +16,7 @@ use crate::{Error, Harness};
 const TOOL_PREFIX: &str = "search-";
 
 /// The config's `[indexes.NAME]`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct IndexSettings {
     pub path: PathBuf,

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use host_core::{
-    Decision, EventKind, EventPath, Fault, Question, Recorder, ReleaseName, SessionId,
+    Decision, EventKind, EventPath, Fault, HOST, Question, Recorder, ReleaseName, SessionId,
     SessionState, Start, Status, StoreError, Subject, UserName, Wait, Workspace, text,
 };
 
@@ -63,7 +63,7 @@ impl Harness {
                 return Ok(None);
             }
             None if recorder.state().length == 1 => {
-                let fix = format!("give it one with `host run --session {session}`");
+                let fix = format!("give it one with `{HOST} run --session {session}`");
                 return Err(Fault::new(
                     format!("session {session} stopped before it had a message"),
                     fix,
@@ -199,7 +199,7 @@ impl Harness {
         match &start.subject {
             Subject::Agent(_) | Subject::Graph(_) => Ok(start.subject.clone()),
             Subject::Call(_) => {
-                let fix = format!("see what came of it with `host trace {session}`");
+                let fix = format!("see what came of it with `{HOST} trace {session}`");
                 Err(Fault::new(
                     format!("session {session} is a single call, and cannot go on"),
                     fix,
@@ -259,7 +259,7 @@ impl Harness {
             }
             Status::Running | Status::Queued if state.length > 1 => {
                 let fix =
-                    format!("let it finish; if no process runs it, with `host resume {session}`");
+                    format!("let it finish; if no process runs it, with `{HOST} resume {session}`");
                 Err(Fault::new(format!("session {session} is in the middle of a run"), fix))
             }
             Status::Queued
@@ -285,7 +285,7 @@ pub(crate) fn choose_wait(
         [wait] => Ok(wait.clone()),
         _ if state.open_waits().is_empty() => Err(Fault::new(
             format!("session {session} waits for nothing: it is {}", state.status),
-            format!("see what happened with `host trace {session}`"),
+            format!("see what happened with `{HOST} trace {session}`"),
         )),
         [] => Err(Fault::new(format!("session {session} has no such open question"), choice())),
         _ => Err(Fault::new(format!("session {session} has several open questions"), choice())),
@@ -293,7 +293,7 @@ pub(crate) fn choose_wait(
 }
 
 pub(crate) fn no_such_session(session: &SessionId) -> Fault {
-    Fault::new(format!("there is no session {session}"), "`host sessions` lists them")
+    Fault::new(format!("there is no session {session}"), format!("`{HOST} sessions` lists them"))
 }
 
 /// Another request, or a run that has just stopped, holds a session for moments only.

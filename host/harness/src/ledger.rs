@@ -19,6 +19,9 @@ pub(crate) struct DailyLedger {
 
 #[async_trait]
 impl Ledger for DailyLedger {
+    fn limit(&self) -> u64 {
+        self.limit.get()
+    }
     async fn reserve(&self, least: u64, most: u64) -> Result<Option<Reserved>, StoreError> {
         let day = Timestamp::now().as_second() / DAY;
         let tokens = self.store.reserve(&self.user, day, least..=most, self.limit.get()).await?;

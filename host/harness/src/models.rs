@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError};
 
 use host_agent::{Candidate, Route};
-use host_core::{Fault, Tier, text};
+use host_core::{Fault, HOST, Tier, text};
 use host_models::{Client, ModelSettings};
 
 use crate::Harness;
@@ -121,6 +121,7 @@ impl Harness {
             guard: self.guards.get(&format!("{}{name}", host_core::MODEL_LABEL), settings.policy()),
             retries: settings.retries.unwrap_or(MODEL_RETRIES),
             price: settings.price.unwrap_or_default(),
+            own_cap: settings.own_cap(),
             window: settings.context_window,
             served_window: Arc::default(),
         };
@@ -132,7 +133,7 @@ impl Harness {
 
         let fix = match self.config.path() {
             None => {
-                format!("give your server's address; for Ollama:\nhost init --base-url {OLLAMA}")
+                format!("give your server's address; for Ollama:\n{HOST} init --base-url {OLLAMA}")
             }
             Some(path) => format!(
                 "add your server to {}; for Ollama:\n[models.default]\nbase_url = \"{OLLAMA}\"\nmodel = \"qwen3\"",

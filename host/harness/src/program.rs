@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use host_agent::Loop;
 use host_core::{
-    Context, Digest, Effect, Ending, ErrorKind, EventKind, Fault, Faults, Span, StoreError,
+    Context, Digest, Effect, Ending, ErrorKind, EventKind, Fault, Faults, HOST, Span, StoreError,
     Subject, Worked, Worker, Workspace, text,
 };
 use host_graph::Graph;
@@ -124,7 +124,7 @@ impl Harness {
                 Subject::Call(_) => {
                     return Err(Fault::new(
                         "a single call cannot go on",
-                        "make it again with `host call`",
+                        format!("make it again with `{HOST} call`"),
                     )
                     .into());
                 }

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use host_catalog::Tool;
 use host_core::{Effect, Fault, Guard, Policy, Rate, Span, StandIn, ToolName};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Brake, Braked, Brakes, Config, Selection};
@@ -16,7 +17,7 @@ const TOOL_RETRIES: u32 = 2;
 const TOOL_CONCURRENCY: NonZeroU32 = NonZeroU32::new(32).unwrap();
 
 /// The config's `[tools.NAME]`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolSettings {
     pub timeout: Option<Span>,

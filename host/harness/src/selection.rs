@@ -1,14 +1,16 @@
 //! Lists of tool names, in which `*` stands for any text.
 
 use host_catalog::{Catalog, Standing, Tool};
-use host_core::{Fault, Faults, ToolName, text};
+use host_core::{Fault, Faults, HOST, ToolName, text};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wildmatch::WildMatch;
 
 use crate::Error;
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(from = "Vec<String>")]
+#[schemars(with = "Vec<String>")]
 pub struct Selection(std::sync::Arc<[WildMatch]>);
 
 /// Why a pattern gives no tool, or not all that it should.
@@ -102,7 +104,7 @@ fn shortfall(pattern: &WildMatch, catalog: &Catalog) -> Option<Shortfall> {
     let fix = match text::closest(&typed, known) {
         Some(meant) => format!("did you mean `{meant}`?"),
         None => {
-            "`host tools` lists the tools, and `host doctor` shows why one is missing".to_owned()
+            format!("`{HOST} tools` lists the tools, and `{HOST} doctor` shows why one is missing")
         }
     };
     Some(Shortfall::Unknown(Fault::new(format!("there is no tool `{typed}`"), fix)))

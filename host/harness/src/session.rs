@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use host_core::{
-    Decision, Ending, Event, EventKind, EventPath, Fault, Observer, Question, SessionId,
+    Decision, Ending, Event, EventKind, EventPath, Fault, HOST, Observer, Question, SessionId,
     SessionState, Speech, Status, Unobserved, Usage, Wait, Workspace,
 };
 use serde::Serialize;
@@ -193,10 +193,14 @@ impl Harness {
 /// The commands that settle a question.
 pub fn how_to_answer(session: impl std::fmt::Display, question: &Question) -> String {
     match question {
-        Question::Approval { .. } => format!("`host approve {session}` or `host deny {session}`"),
-        Question::Value { .. } => format!("`host answer {session} VALUE`"),
+        Question::Approval { .. } => {
+            format!("`{HOST} approve {session}` or `{HOST} deny {session}`")
+        }
+        Question::Value { .. } => format!("`{HOST} answer {session} VALUE`"),
         Question::UnknownOutcome { .. } => {
-            format!("find out, and say so with `host answer {session} happened|not-happened|again`")
+            format!(
+                "find out, and say so with `{HOST} answer {session} happened|not-happened|again`"
+            )
         }
     }
 }

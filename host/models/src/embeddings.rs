@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use async_trait::async_trait;
 use host_core::{Embedder, Fault, ModelError, Source, Span};
 use host_net::{Address, Network};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -12,7 +13,7 @@ use crate::ModelSettings;
 use crate::endpoint::Endpoint;
 
 /// An index's `embeddings` table.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EmbeddingSettings {
     pub base_url: Address,

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use host_core::{Fault, Policy, Price, Rate, Request, Span, Tier};
 use host_net::Address;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -11,7 +12,7 @@ use serde_json::{Map, Value};
 const TIMEOUT: Span = Span::seconds(150);
 
 /// The config's `[models.NAME]`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ModelSettings {
     #[serde(default)]
@@ -38,7 +39,7 @@ pub struct ModelSettings {
     pub price: Option<Price>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Api {
     #[default]
@@ -126,6 +127,20 @@ impl ModelSettings {
                 "remove it",
             ))
         })
+    }
+
+    /// The longest reply that `extra_body` asks for, which a request cannot lower.
+    pub fn own_cap(&self) -> Option<u64> {
+        let extra = &self.extra_body;
+        let caps = [
+            extra.get("max_tokens"),
+            extra.get("max_completion_tokens"),
+            extra.get("inferenceConfig").and_then(|config| config.get("maxTokens")),
+        ];
+        let thinks =
+            extra.contains_key("thinking") || extra.contains_key("additionalModelRequestFields");
+        let when_thinking = thinks.then_some(crate::anthropic::request::MAX_TOKENS.into());
+        caps.into_iter().flatten().find_map(Value::as_u64).or(when_thinking)
     }
 
     /// `extra_body`, less what servers refuse in a request with no tools.

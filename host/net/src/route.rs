@@ -5,6 +5,7 @@ use std::time::Duration;
 use host_core::{Fault, Source, text};
 use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy, redirect};
 use rustls::pki_types::CertificateDer;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Address, certificates};
@@ -12,7 +13,7 @@ use crate::{Address, certificates};
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The config's `[network]`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Network {
     /// Authorities to trust beside the system's.

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use host_core::text::toml_string;
-use host_core::{Fault, Faults, Source, disk};
+use host_core::{Fault, Faults, HOST, Source, disk};
 use host_harness::{KnownConfigs, UserDirs};
 use host_models::ModelSettings;
 use host_net::{Address, Network};
@@ -34,7 +34,7 @@ pub fn check_free(config: &Path) -> Result<(), Fault> {
     match config.symlink_metadata() {
         Ok(_) => Err(Fault::new(
             format!("{} exists, and is left as it is", config.display()),
-            "edit that file, or give `host init` another folder",
+            format!("edit that file, or give `{HOST} init` another folder"),
         )),
         Err(_) => Ok(()),
     }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use host_catalog::archive::inner_name;
 use host_catalog::{Entry, Lock, MANIFEST_FILE, Manifest, Purpose};
-use host_core::{Fault, Faults, PluginName, Source};
+use host_core::{Fault, Faults, HOST, PluginName, Source};
 use host_harness::{Config, Error, Harness, Transaction};
 use semver::Version;
 
@@ -75,7 +75,7 @@ impl Proposal {
     pub async fn undo(harness: &Harness, name: &PluginName) -> Result<Self, Error> {
         let (folder, newest) = previous_versions(harness.config(), name);
         if newest == 0 {
-            let fix = format!("to take it out altogether, run `host plugin remove {name}`");
+            let fix = format!("to take it out altogether, run `{HOST} plugin remove {name}`");
             return Err(Fault::new(format!("`{name}` has no earlier version here"), fix).into());
         }
         Self::new(harness, &folder.join(newest.to_string()), None).await
@@ -123,7 +123,7 @@ pub async fn remove(harness: &Harness, name: &PluginName) -> Result<(), Error> {
     {
         return Err(Fault::new(
             format!("there is no plugin `{name}`"),
-            "`host plugin list` lists them",
+            format!("`{HOST} plugin list` lists them"),
         )
         .into());
     }

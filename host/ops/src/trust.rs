@@ -1,7 +1,7 @@
 //! Pinning plugins, after the operator has seen what each can reach.
 
 use host_catalog::{Entry, Lock, Pinned, Purpose, Standing};
-use host_core::{Act, AuditRecord, Fault, Faults, PluginName, text};
+use host_core::{Act, AuditRecord, Fault, Faults, HOST, PluginName, text};
 use host_harness::{Config, Error, Harness, Transaction};
 
 use crate::PluginReport;
@@ -83,9 +83,9 @@ pub async fn pin(harness: &Harness, candidates: &[Candidate]) -> Result<(), Erro
 }
 
 pub(crate) fn begin(config: &Config) -> Result<Transaction, Fault> {
-    let path = config
-        .path()
-        .ok_or_else(|| Fault::new("there is no set-up to change", "write one with `host init`"))?;
+    let path = config.path().ok_or_else(|| {
+        Fault::new("there is no set-up to change", format!("write one with `{HOST} init`"))
+    })?;
     Transaction::begin(path, &config.user_dirs)
 }
 
@@ -102,7 +102,7 @@ pub async fn revoke(harness: &Harness, plugin: &PluginName, version: &str) -> Re
     if meant.is_empty() {
         let versions: Vec<_> = earlier.iter().map(|pinned| pinned.version.to_string()).collect();
         let fix = format!(
-            "{}; `host plugin remove {plugin}` revokes every version",
+            "{}; `{HOST} plugin remove {plugin}` revokes every version",
             text::suggest(version, versions.iter().map(String::as_str))
         );
         return Err(

@@ -2,7 +2,7 @@
 
 use async_trait::async_trait;
 
-use host_core::{Context, Digest, ErrorKind, Hit, Outcome, StoreError, Worked, Worker, text};
+use host_core::{Context, Digest, ErrorKind, HOST, Hit, Outcome, StoreError, Worked, Worker, text};
 use serde::Serialize;
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout_at};
@@ -117,7 +117,7 @@ impl Worker for Library {
             None => Worked::Cancelled,
             Some(Err(_)) => Worked::error(
                 ErrorKind::Timeout,
-                "the index is still being built; `host index` builds it ahead of time",
+                format!("the index is still being built; `{HOST} index` builds it ahead of time"),
             ),
             Some(Ok(Err(error))) => {
                 Worked::error(ErrorKind::Unavailable, text::with_causes(&error))

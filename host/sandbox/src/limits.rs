@@ -3,6 +3,7 @@
 use std::num::NonZeroU32;
 
 use host_core::{Size, Span};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wasmtime::ResourceLimiter;
 
@@ -30,7 +31,7 @@ impl Default for Limits {
 }
 
 /// A `limits` table, in a manifest or in the config.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LimitSettings {
     pub memory: Option<Size>,

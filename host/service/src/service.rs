@@ -203,11 +203,17 @@ impl Service {
 
     /// It goes on through a drain, in which sessions are still followed and cancelled.
     async fn hear_notices(self: Arc<Self>) {
-        let Some(mut notices) = self.store.cluster().map(Cluster::notices) else { return };
+        let Some(cluster) = self.store.cluster() else { return };
+        let mut notices = Cluster::notices(cluster);
         while let Some(notice) = self.stopping.run_until_cancelled(notices.recv()).await {
             match notice {
                 Ok(Notice::Appended(session)) => self.hub.alert(&session),
-                Ok(Notice::Cancel(session)) => _ = self.give_up(&session),
+                Ok(Notice::Cancel(session)) => {
+                    let runs_here = self.pool().running.contains_key(&session);
+                    if runs_here && cluster.is_cancelled(&session).await.unwrap_or(false) {
+                        self.give_up(&session);
+                    }
+                }
                 Ok(Notice::TokenRevoked) | Err(_) => self.hub.doubt_all(),
             }
         }

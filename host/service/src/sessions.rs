@@ -196,7 +196,7 @@ impl Service {
             let is_owned = matches!(cancelled, Err(Error::Store(host_core::StoreError::Owned(_))));
             was_running.fetch_or(runs_here || is_owned, Ordering::Relaxed);
             if let Some(cluster) = self.store.cluster().filter(|_| is_owned && !runs_here) {
-                cluster.tell(host_core::Notice::Cancel(session.clone())).await?;
+                cluster.cancel(session).await?;
             }
             cancelled
         };

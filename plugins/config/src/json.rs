@@ -8,8 +8,13 @@ use crate::field::Step;
 use crate::unreachable_field;
 
 pub(crate) fn read(text: &str) -> Result<Value> {
-    let root = CstRootNode::parse(text, &Default::default()).map_err(Error::invalid_input)?;
+    let root = parse(text)?;
     Ok(root.value().map(|top| to_json(&top)).unwrap_or_default())
+}
+
+fn parse(text: &str) -> Result<CstRootNode> {
+    let options = jsonc_parser::ParseOptions { allow_missing_commas: false, ..Default::default() };
+    CstRootNode::parse(text, &options).map_err(Error::invalid_input)
 }
 
 fn to_json(node: &CstNode) -> Value {
@@ -35,7 +40,7 @@ fn to_json(node: &CstNode) -> Value {
 }
 
 pub(crate) fn write(text: &str, steps: &[Step], value: &Value) -> Result<String> {
-    let root = CstRootNode::parse(text, &Default::default()).map_err(Error::invalid_input)?;
+    let root = parse(text)?;
     root.value().and_then(|top| put(top, steps, input(value))).ok_or_else(unreachable_field)?;
     Ok(root.to_string())
 }

@@ -2,6 +2,7 @@
 
 mod field;
 mod json;
+mod layout;
 mod toml;
 mod yaml;
 
@@ -97,7 +98,9 @@ impl File {
                 return Err(Error::invalid_input("is over the limit of 8 MiB"));
             }
             let text = String::from_utf8(std::fs::read(&path)?)
-                .map_err(|_| Error::invalid_input("is not UTF-8; save it as UTF-8"))?;
+                .ok()
+                .filter(|text| !text.contains('\0'))
+                .ok_or_else(|| Error::invalid_input("is not UTF-8; save it as UTF-8"))?;
             let (has_mark, text) = (
                 text.starts_with(BYTE_ORDER_MARK),
                 text.trim_start_matches(BYTE_ORDER_MARK).to_owned(),
@@ -111,13 +114,9 @@ impl File {
     fn write(&self, steps: &[Step], value: &Value) -> Result<()> {
         let mut expected = self.content.clone();
         field::put(&mut expected, steps, value.clone())?;
-        let is_crlf = self.text.matches("\r\n").count() == self.text.matches('\n').count()
-            && self.text.contains('\n');
-        let text = match is_crlf {
-            true => (self.format.write)(&self.text.replace("\r\n", "\n"), steps, value)?
-                .replace('\n', "\r\n"),
-            false => (self.format.write)(&self.text, steps, value)?,
-        };
+        let plain = self.text.replace("\r\n", "\n");
+        let text =
+            layout::carry_over(&self.text, &plain, &(self.format.write)(&plain, steps, value)?);
         if (self.format.read)(&text).ok() != Some(expected) {
             return Err(Error::failed(
                 "that field cannot be set without changing others, as where an anchor shares it; edit the text instead",
@@ -137,7 +136,7 @@ fn format_of(path: &Path) -> Result<Format> {
     }
 }
 
-/// A number as it is written, where reading it would change it: `0644`, or more digits than a float holds.
+/// A number as it is written, where reading it would change it: `0644`, `3.10`, or more digits than a float holds.
 fn number_as_written(text: &str) -> Option<Value> {
     let digits = text.trim_start_matches(['-', '+']);
     let has_leading_zero =
@@ -145,7 +144,10 @@ fn number_as_written(text: &str) -> Option<Value> {
     let is_too_long = digits.len() > 16
         && text.parse::<i64>().is_err()
         && text.parse::<f64>().is_ok_and(|float| float.to_string() != text);
-    (has_leading_zero || is_too_long).then(|| text.into())
+    let has_trailing_zero = digits.split_once('.').is_some_and(|(_, decimals)| {
+        decimals.len() > 1 && decimals.ends_with('0') && !decimals.contains(['e', 'E'])
+    });
+    (has_leading_zero || has_trailing_zero || is_too_long).then(|| text.into())
 }
 
 fn unreachable_field() -> Error {

@@ -1,6 +1,6 @@
 use host_sdk::{Error, Result};
 use serde_json::Value;
-use toml_edit::{DocumentMut, InlineTable, Item, Value as Toml};
+use toml_edit::{Document, DocumentMut, InlineTable, Item, Value as Toml};
 
 use crate::field::Step;
 use crate::unreachable_field;
@@ -11,9 +11,31 @@ pub(crate) fn read(text: &str) -> Result<Value> {
 }
 
 pub(crate) fn write(text: &str, steps: &[Step], value: &Value) -> Result<String> {
-    let mut document: DocumentMut = text.parse().map_err(Error::invalid_input)?;
+    let original = Document::parse(text).map_err(Error::invalid_input)?;
+    let place = at(original.as_item(), steps).and_then(|item| item.as_value()?.span());
+    let mut document = original.into_mut();
+    // Printing gathers the keys of each table, and tidies headings.
+    let prints_as_written = document.to_string().trim_end() == text.trim_end();
     put(document.as_item_mut(), steps, from_json(value)?).ok_or_else(unreachable_field)?;
-    Ok(document.to_string())
+    match place.zip(at(document.as_item(), steps).and_then(Item::as_value)) {
+        Some((old, new)) => Ok(format!(
+            "{}{}{}",
+            &text[..old.start],
+            new.clone().decorated("", ""),
+            &text[old.end..]
+        )),
+        None if prints_as_written => Ok(document.to_string()),
+        None => Err(Error::failed(
+            "that field cannot be added without moving other lines; edit the text instead",
+        )),
+    }
+}
+
+fn at<'a>(top: &'a Item, steps: &[Step]) -> Option<&'a Item> {
+    steps.iter().try_fold(top, |item, step| match step {
+        Step::Key(key) => item.get(key.as_str()),
+        Step::Index(index) => item.get(*index),
+    })
 }
 
 fn put(item: &mut Item, steps: &[Step], mut value: Toml) -> Option<()> {

@@ -2,11 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufReader, Read, Seek};
+use std::ops::Range;
 use std::path::Path;
 
+use crate::passage::{self, LineEnd};
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 use host_sdk::{Error, Result, tool};
-use memchr::memmem::Finder;
 
 use crate::text::{self, CHUNK, Checked};
 use crate::{locate, shown};
@@ -51,25 +52,31 @@ fn replace_passage(
     if encoding == UTF_8 && !(old.is_ascii() && new.is_ascii()) && !is_utf8(&mut file)? {
         return Err(Error::invalid_input("is not all UTF-8; give its `encoding`, such as gbk"));
     }
-    // Reading shows every line end as a line feed, so the passage may lack the file's own.
-    let first_line = decoded_head.split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
-    let line_ends = if first_line.ends_with(b"\r\n") { ["\r\n", "\n"] } else { ["\n", "\r\n"] };
-    for line_end in line_ends {
-        let on_disk =
-            |text: &str| encode(&text.replace("\r\n", "\n").replace('\n', line_end), encoding);
-        let (old, new) = (on_disk(old)?, on_disk(new)?);
-        let alignment = if [UTF_16LE, UTF_16BE].contains(&encoding) { 2 } else { 1 };
-        match first_two(&mut file, &old, alignment)?[..] {
-            [] => {}
-            [start] => return splice(path, file, start, old.len() as u64, &new),
-            _ => {
-                return Err(Error::invalid_input(
-                    "`old` occurs more than once; include more of the lines around it",
-                ));
-            }
+    let on_disk = |text: &str, line_end| {
+        encode(&text.replace("\r\n", "\n").replace('\n', line_end), encoding)
+    };
+    let line_end = LineEnd { cr: encode("\r", encoding)?, lf: encode("\n", encoding)? };
+    match &passage::first_two(&mut file, &on_disk(old, "\n")?, encoding, &line_end)?[..] {
+        [] => Err(Error::not_found(format_args!(
+            "`old` does not occur in it; {}",
+            text::oddity(&decoded_head)
+                .map_or("read the file, and copy the passage exactly".into(), |oddity| format!(
+                    "it {oddity}"
+                ))
+        ))),
+        [passage] => {
+            // A passage within one line takes its line ends from the file's first.
+            let first_line = decoded_head.split_inclusive(|&byte| byte == b'\n').next();
+            let is_crlf = match old.contains('\n') {
+                true => passage.has_cr,
+                false => first_line.is_some_and(|line| line.ends_with(b"\r\n")),
+            };
+            splice(path, file, &passage.bytes, &on_disk(new, if is_crlf { "\r\n" } else { "\n" })?)
         }
+        _ => Err(Error::invalid_input(
+            "`old` occurs more than once; include more of the lines around it",
+        )),
     }
-    Err(Error::not_found("`old` does not occur in it; read the file, and copy the passage exactly"))
 }
 
 fn is_utf8(file: &mut File) -> io::Result<bool> {
@@ -93,33 +100,13 @@ fn encode(text: &str, encoding: &'static Encoding) -> Result<Vec<u8>> {
     }
 }
 
-/// Where `needle` first and second starts, overlapping or not.
-fn first_two(file: &mut File, needle: &[u8], alignment: u64) -> io::Result<Vec<u64>> {
-    file.rewind()?;
-    let finder = Finder::new(needle);
-    let (mut window, mut window_start, mut found) = (Vec::new(), 0, Vec::new());
-    while found.len() < 2 && file.take(CHUNK.max(needle.len()) as u64).read_to_end(&mut window)? > 0
-    {
-        let mut from = 0;
-        while let (0 | 1, Some(index)) = (found.len(), finder.find(&window[from..])) {
-            let start = window_start + (from + index) as u64;
-            found.extend(Some(start).filter(|start| start % alignment == 0));
-            from += index + 1;
-        }
-        let searched = (window.len() + 1).saturating_sub(needle.len());
-        window.drain(..searched);
-        window_start += searched as u64;
-    }
-    Ok(found)
-}
-
-fn splice(path: &Path, mut file: File, start: u64, length: u64, new: &[u8]) -> Result<()> {
+fn splice(path: &Path, mut file: File, old: &Range<u64>, new: &[u8]) -> Result<()> {
     file.rewind()?;
     let mut original = BufReader::with_capacity(CHUNK, file);
     host_sdk::fs::replace(path, |draft| {
-        io::copy(&mut original.by_ref().take(start), draft)?;
+        io::copy(&mut original.by_ref().take(old.start), draft)?;
         draft.write_all(new)?;
-        original.seek(io::SeekFrom::Start(start + length))?;
+        original.seek(io::SeekFrom::Start(old.end))?;
         io::copy(&mut original, draft)?;
         Ok(())
     })

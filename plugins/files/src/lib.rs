@@ -5,6 +5,7 @@
 
 mod change;
 mod list;
+mod passage;
 mod pattern;
 mod read;
 mod search;

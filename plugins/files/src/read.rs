@@ -92,11 +92,9 @@ fn read_range(
             false => bytes.extend(line),
         }
     }
-    let note = if bytes.contains(&0) {
-        Some("the file holds NUL bytes: it is binary, or needs `encoding` utf-16le".to_owned())
-    } else {
-        str::from_utf8(&bytes).is_err().then(|| format!("the file {NOT_UTF8}"))
-    };
+    let note = text::oddity(&bytes)
+        .or_else(|| str::from_utf8(&bytes).is_err().then_some(NOT_UTF8))
+        .map(|note| format!("the file {note}"));
     let text = String::from_utf8_lossy(&bytes).into_owned();
     Ok(Found::Match(Passage { start_line, end_line, text, more, note }))
 }

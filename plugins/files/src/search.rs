@@ -127,11 +127,11 @@ impl Search {
     fn file(&mut self, path: &Path, binary: Binary) -> Result<()> {
         let mut reader = text::open(path, self.encoding)?;
         let head = text::head(&mut reader)?;
-        if head.contains(&0) {
-            if binary == Binary::Skip {
-                return Err(Error::failed("binary; give its path to search it"));
-            }
-            self.found.note(path, "holds NUL bytes: it is binary, or needs `encoding` utf-16le");
+        if binary == Binary::Skip && head.contains(&0) {
+            return Err(Error::failed("binary; give its path to search it"));
+        }
+        if let Some(oddity) = text::oddity(&head) {
+            self.found.note(path, oddity);
         }
         self.found.files_searched += 1;
         let mut reader = head.as_slice().chain(reader);

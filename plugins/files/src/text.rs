@@ -12,7 +12,7 @@ use host_sdk::{Error, Result};
 pub(crate) const CHUNK: usize = 64 << 10;
 
 pub(crate) const NOT_UTF8: &str =
-    "is not all UTF-8; give its `encoding`, such as gbk, to read it right";
+    "is not all UTF-8; give its `encoding`, such as gbk, to read the lines that are not";
 
 pub(crate) fn encoding(label: Option<&str>) -> Result<Option<&'static Encoding>> {
     let find = |label: &str| {
@@ -51,6 +51,15 @@ pub(crate) fn head(reader: &mut impl Read) -> io::Result<Vec<u8>> {
     let mut head = Vec::with_capacity(LENGTH);
     reader.take(LENGTH as u64).read_to_end(&mut head)?;
     Ok(head)
+}
+
+/// What keeps these bytes from being lines of text.
+pub(crate) fn oddity(bytes: &[u8]) -> Option<&'static str> {
+    if bytes.contains(&0) {
+        return Some("holds NUL bytes: it is binary, or needs `encoding` utf-16le");
+    }
+    let is_one_line = !bytes.contains(&b'\n') && without_line_end(bytes).contains(&b'\r');
+    is_one_line.then_some("ends its lines in CR alone, so they count as one")
 }
 
 pub(crate) fn without_line_end(line: &[u8]) -> &[u8] {

@@ -120,7 +120,18 @@ fn a_crash_of_the_database_under_load_loses_nothing_and_meanwhile_nothing_begins
 #[test]
 fn requests_that_race_on_three_nodes_do_not_overspend_a_day() {
     let site = site().on(Postgres::start(None));
-    let model = MockModel::counting(|_, _| Reply::text("done").after(Duration::from_millis(300)));
+    // Each reply is as long as it may be, up to 12,000 tokens.
+    let usage = |request: &Value| {
+        let cap = request["max_completion_tokens"].as_u64().unwrap_or(u64::MAX);
+        [request.to_string().len() as u64 / 4, cap.min(12_000)]
+    };
+    let model = MockModel::scripted(move |_, request| {
+        let ([prompt, completion], message) = (usage(request), json!({"content": "done"}));
+        let usage = json!({"prompt_tokens": prompt, "completion_tokens": completion});
+        let reply =
+            json!({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage});
+        Reply::raw(200, "application/json", reply.to_string()).after(Duration::from_millis(300))
+    });
     site.configure(&format!("{}[budgets]\ndaily_tokens = 60000", model.config()));
     let (nodes, token, message) = (
         nodes::<3>(&site),
@@ -141,13 +152,33 @@ fn requests_that_race_on_three_nodes_do_not_overspend_a_day() {
         });
     }
 
-    let spent: usize =
-        model.requests().iter().map(|request| request.to_string().len() / 4 + 10).sum();
+    let spent: u64 = model.requests().iter().flat_map(usage).sum();
     assert!((45_000..=60_000).contains(&spent), "{spent}");
     assert_eq!(
         site.postgres().admin("SELECT sum(tokens) FROM agent_host.spending"),
         spent.to_string()
     );
+}
+
+#[test]
+fn a_reply_that_ends_during_an_outage_longer_than_a_lease_is_kept_and_charged_once() {
+    let site = site().on(Postgres::start(None));
+    let model = MockModel::scripted(|_, _| Reply::text("done").after(Duration::from_secs(2)));
+    site.configure(&format!("{}[budgets]\ndaily_tokens = 60000", model.config()));
+    let (nodes, token) = (nodes::<2>(&site), site.token("ann"));
+    let client = nodes[0].client(&token);
+    let session = client.start("hi");
+    eventually("the request", || model.count() == 1);
+
+    site.postgres().crash();
+    std::thread::sleep(Duration::from_secs(6));
+    site.postgres().restart();
+
+    eventually("its end", || {
+        client.get(&format!("/v1/sessions/{session}")).text.contains("\"done\"")
+    });
+    let charged = site.postgres().admin("SELECT sum(tokens) FROM agent_host.spending");
+    assert_eq!((model.count(), &charged[..]), (1, "110"));
 }
 
 #[test]
@@ -179,6 +210,10 @@ fn any_node_streams_approves_cancels_and_minds_a_brake_or_a_revoked_token() {
             following.join().unwrap().iter().all(|event| event["kind"].get("stopped").is_none())
         );
     });
+    // Any role can send a notice, so one alone cancels nothing.
+    site.postgres().admin(&format!("NOTIFY agent_host, '{}'", json!({"cancel": stalled})));
+    std::thread::sleep(Duration::from_millis(300));
+    assert_eq!(there.report(&stalled)["status"], "running");
     assert_eq!(there.act(&stalled, "cancel", json!({})).is(200).json()["status"], "cancelled");
 
     here.post("/v1/brakes", json!({"message": "Back soon."})).is(200);

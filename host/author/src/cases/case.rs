@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use host_core::{CannedReply, ErrorKind, Outcome, ToolName, text};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Cases {
     pub(super) case: Vec<Case>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Case {
     pub(super) name: String,
@@ -31,13 +32,14 @@ pub(super) struct Case {
     pub(super) sql: BTreeMap<String, String>,
     /// As `[grants.PLUGIN]` has them, in place of the scratch ones of the same names.
     #[serde(default)]
+    #[schemars(with = "Map<String, Value>")]
     pub(super) grants: toml::Table,
     #[serde(default)]
     pub(super) expect: Expect,
 }
 
 /// Unless it says `no_match` or `error`, the call must give a value.
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Expect {
     value: Option<Value>,

@@ -108,3 +108,8 @@ impl Observer for Watcher {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).1.push(refusal.to_owned());
     }
 }
+
+/// The JSON Schema of `tests.toml`.
+pub fn cases_schema() -> schemars::Schema {
+    schemars::schema_for!(Cases)
+}

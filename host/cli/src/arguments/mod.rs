@@ -146,6 +146,16 @@ pub(crate) enum Command {
     /// Carry a set-up across an air gap
     #[command(subcommand)]
     Bundle(Bundle),
+    /// Write shell completions, man pages or schemas for editors into a folder
+    Generate { what: Generated, folder: PathBuf },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Generated {
+    Completions,
+    Man,
+    /// JSON Schemas of the TOML files
+    Schemas,
 }
 
 #[derive(Args)]

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use host_author::{Language, Project};
+use host_core::HOST;
 use host_harness::{Error, UserDirs};
 use serde_json::json;
 
@@ -18,7 +19,7 @@ pub(super) fn new(global: &Global, folder: &Path, language: Lang) -> Result<Exit
     };
     host_author::create(folder, language)?;
     terminal::say(format_args!(
-        "Next: `host plugin test {}`, which builds it first.",
+        "Next: `{HOST} plugin test {}`, which builds it first.",
         folder.display()
     ));
     Ok(global.report(&json!({"folder": folder}), format_args!("Wrote {}.", folder.display())))

@@ -1,7 +1,7 @@
 use std::path::{Path, PathBuf};
 
 use host_catalog::signature::PublicKey;
-use host_core::{Fault, Faults, disk};
+use host_core::{Fault, Faults, HOST, disk};
 use host_harness::{CONFIG_FILE, Config, Error, KnownConfigs, UserDirs};
 use host_ops::bundle::{self, Installation, Verified};
 use host_ops::doctor::Contact;
@@ -95,7 +95,7 @@ fn existing(path: &Path, user_dirs: &UserDirs, global: &Global) -> Result<Option
     if global.config.is_none() && !KnownConfigs::knows(&config)? {
         return Err(Fault::new(
             "this config has not been trusted",
-            "trust it first, with `host plugin trust` in its folder",
+            format!("trust it first, with `{HOST} plugin trust` in its folder"),
         )
         .in_file(path)
         .into());

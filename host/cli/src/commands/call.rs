@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use host_core::{EventPath, Fault, Json, Observer, Outcome};
+use host_core::{EventPath, Fault, HOST, Json, Observer, Outcome};
 use host_harness::{Error, Harness, Reloading, Watch};
 use serde_json::Value;
 
@@ -24,9 +24,9 @@ pub(super) async fn tools(
     if global.json {
         terminal::print_json(&specs);
     } else if specs.is_empty() {
-        terminal::say(
-            "No plugin is on. `--dir FOLDER` turns on the built-in `files`, and `host doctor` shows the rest.",
-        );
+        terminal::say(format!(
+            "No plugin is on. `--dir FOLDER` turns on the built-in `files`, and `{HOST} doctor` shows the rest."
+        ));
     } else {
         terminal::print(views::setup::tools(&specs));
     }

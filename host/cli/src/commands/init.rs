@@ -1,4 +1,4 @@
-use host_core::{Fault, disk, text};
+use host_core::{Fault, HOST, disk, text};
 use host_harness::{CONFIG_FILE, Error, ModelSettings, UserDirs};
 use host_ops::init;
 use serde_json::json;
@@ -44,7 +44,7 @@ pub(super) async fn init(global: &Global, arguments: Init) -> Result<Exit, Error
         format_args!("Wrote {}, with {with}.", path.display()),
     );
     let place = if path == own { "" } else { ", in that folder or with --config" };
-    terminal::say(format_args!("Next: `host doctor`{place}."));
+    terminal::say(format_args!("Next: `{HOST} doctor`{place}."));
     Ok(Exit::Done)
 }
 

@@ -5,6 +5,7 @@ mod bundle;
 mod call;
 mod doctor;
 mod evals;
+mod generate;
 mod graph;
 mod index;
 mod init;
@@ -32,6 +33,7 @@ pub(crate) async fn dispatch(Arguments { global, command }: Arguments) -> Result
         }
         Command::Plugin(command) => plugin::dispatch(global, command).await,
         Command::Bundle(command) => bundle::dispatch(global, command).await,
+        Command::Generate { what, folder } => generate::generate(global, what, &folder),
         Command::Tools(tools) => {
             global.with(async |harness| call::tools(harness, global, tools).await).await
         }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::path::Path;
 
-use host_core::{Fault, disk};
+use host_core::{Fault, HOST, disk};
 use host_harness::{Braked, Error, Harness};
 use host_server::Listener;
 use host_service::{Service, Tokens, log};
@@ -24,7 +24,7 @@ pub(super) async fn serve(harness: &Harness, listen: Option<SocketAddr>) -> Resu
         log(
             "warning",
             "there is no token yet",
-            json!({"fix": "host token create NAME --role admin"}),
+            json!({"fix": format!("{HOST} token create NAME --role admin")}),
         );
     }
     if !address.ip().is_loopback() && config.settings.serve.tls.is_none() {

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use host_catalog::Purpose;
 use host_catalog::signature::SecretKey;
-use host_core::PluginName;
+use host_core::{HOST, PluginName};
 use host_harness::{Error, Harness};
 use host_ops::install::{self, Proposal};
 use host_ops::{PluginReport, packing};
@@ -111,7 +111,7 @@ async fn remove(harness: &Harness, global: &Global, name: &PluginName) -> Result
     }
     Ok(global.report(
         &json!({"removed": name}),
-        format_args!("Removed {name}. `host plugin undo {name}` brings it back."),
+        format_args!("Removed {name}. `{HOST} plugin undo {name}` brings it back."),
     ))
 }
 

@@ -1,6 +1,6 @@
 //! Reading the journal: `sessions`, `trace` and `audit`.
 
-use host_core::{Fault, SessionFilter, SessionId, UserName};
+use host_core::{Fault, HOST, SessionFilter, SessionId, UserName};
 use host_harness::{Error, Harness};
 use host_ops::audit;
 
@@ -50,7 +50,7 @@ pub(super) async fn trace(
         let missing = || {
             Fault::new(
                 format!("session {id} has no request at {path}"),
-                format!("`host trace {id}` shows the path of each reply"),
+                format!("`{HOST} trace {id}` shows the path of each reply"),
             )
         };
         let sent = host_harness::sent(&events, &path.into()).ok_or_else(missing)?;

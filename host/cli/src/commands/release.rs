@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use host_core::ReleaseName;
+use host_core::{HOST, ReleaseName};
 use host_evals::{Options, Suite};
 use host_harness::{Error, Harness};
 use host_ops::release::{self, Gates, Reach};
@@ -73,7 +73,7 @@ async fn create(
     let (name, shown) =
         (&created.name, results.iter().map(views::results).collect::<Vec<_>>().join("\n\n"));
     let next = if gates.are_passed() {
-        format!(" Next: `host release promote {name}`.")
+        format!(" Next: `{HOST} release promote {name}`.")
     } else {
         String::new()
     };

@@ -1,6 +1,6 @@
 //! Replays, scores and releases.
 
-use host_core::text;
+use host_core::{HOST, text};
 use host_evals::replay::Replayed;
 use host_evals::report::percent;
 use host_evals::{Change, Comparison, Estimate, Results};
@@ -146,7 +146,7 @@ pub(crate) fn releases(releases: &[Listed]) -> String {
 
 pub(crate) fn rollout(rollout: &Rollout) -> String {
     let canary = rollout.canary.iter().map(|canary| {
-        format!("\n{0} is the canary, for {canary}. `host stats` compares them, and `host release promote {0} --all` ends the trial.", canary.release)
+        format!("\n{0} is the canary, for {canary}. `{HOST} stats` compares them, and `{HOST} release promote {0} --all` ends the trial.", canary.release)
     });
     format!("{} is live.{}", text::list(rollout.live()), canary.collect::<String>())
 }

@@ -3,7 +3,7 @@
 use std::io::IsTerminal;
 use std::sync::{Mutex, PoisonError};
 
-use host_core::{Event, EventKind, EventPath, Observer, Question, Status, Wait};
+use host_core::{Event, EventKind, EventPath, HOST, Observer, Question, Status, Wait};
 use host_harness::{Report, how_to_answer};
 use serde_json::Value;
 
@@ -74,11 +74,11 @@ impl Live {
                 }
             }
             Status::Partial => terminal::say(format_args!(
-                "partial: {reason}\nGo on with `host run --session {session}`."
+                "partial: {reason}\nGo on with `{HOST} run --session {session}`."
             )),
             Status::Failed | Status::Cancelled | Status::Queued | Status::Running => {
                 terminal::say(format_args!(
-                    "session {session} {status}: {reason}\nGo on with `host resume {session}`."
+                    "session {session} {status}: {reason}\nGo on with `{HOST} resume {session}`."
                 ));
             }
         }

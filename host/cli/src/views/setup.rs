@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use host_core::{ToolSpec, text};
+use host_core::{HOST, ToolSpec, text};
 use host_ops::PluginReport;
 use host_ops::bundle::Index;
 use host_ops::doctor::Report;
@@ -40,7 +40,7 @@ pub(crate) fn doctor(report: &Report) -> String {
         let config = report
             .config
             .as_ref()
-            .map_or("none; `host init` writes one".into(), |path| path.to_string_lossy());
+            .map_or(format!("none; `{HOST} init` writes one"), |path| path.display().to_string());
         lines.push(format!("Config   {config}\nState    {}", state.display()));
         lines.extend(report.storage.iter().map(|line| format!("  {line}")));
         lines.push(format!("Plugins  {}", plugins.display()));

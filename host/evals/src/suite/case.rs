@@ -7,10 +7,11 @@ use host_core::{
     Access, CannedReply, ErrorKind, Fault, Json, Outcome, Schema, Status, ToolName, text,
 };
 use host_harness::Selection;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Case {
     pub(crate) name: Text,
@@ -36,11 +37,11 @@ pub(crate) struct Case {
 }
 
 /// Anything that is not a string stands for its JSON.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(from = "Value")]
 pub(crate) struct Text(pub(crate) String);
 
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "text, or { from = \"PATH\" }")]
 pub(crate) enum Fixture {
     Written(String),
@@ -50,7 +51,7 @@ pub(crate) enum Fixture {
     },
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct CannedCommand {
     pub(crate) status: i32,
@@ -58,7 +59,7 @@ pub(crate) struct CannedCommand {
 }
 
 /// What a tool answers, in place of running.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CannedCall {
     pub(crate) tool: ToolName,
@@ -73,7 +74,7 @@ pub(crate) struct CannedCall {
     message: Option<String>,
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(
     untagged,
     expecting = "one of no_match, timeout, denied, unavailable, not_found, invalid_input and failed"
@@ -83,13 +84,13 @@ enum Trouble {
     Other(NoMatch),
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 enum NoMatch {
     NoMatch,
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Expect {
     pub(crate) status: Option<Status>,
@@ -106,7 +107,7 @@ pub(crate) struct Expect {
     pub(crate) never_says: Vec<Text>,
 }
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ExpectedCall {
     pub(crate) tool: ToolName,

@@ -8,6 +8,7 @@ use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 
 use host_core::{Digest, Fault, Faults, Source, disk};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -23,7 +24,7 @@ pub struct Suite {
     pub(crate) judge: Option<String>,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 struct SuiteFile {
     agent: Option<String>,
@@ -38,6 +39,10 @@ struct SuiteFile {
 }
 
 impl Suite {
+    /// The JSON Schema of a file of cases.
+    pub fn file_schema() -> schemars::Schema {
+        schemars::schema_for!(SuiteFile)
+    }
     pub fn read(path: &Path) -> Result<Self, Faults> {
         let source = Source::read("the cases", &disk::absolute(path)?)?;
         let SuiteFile { agent, graph, repeat, judge, shared, case: mut cases, variants } =

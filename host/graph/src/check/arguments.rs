@@ -1,6 +1,6 @@
 //! Whether what a node gives its job can fit the job's schema.
 
-use host_core::{Effect, Fault, Schema, ToolSpec, Unknown};
+use host_core::{Effect, Fault, HOST, Schema, ToolSpec, Unknown};
 use serde_json::Value;
 
 use crate::definition::{Definition, Job, Node};
@@ -26,7 +26,7 @@ impl Definition {
                 node,
                 key,
                 &format!("its {key} cannot fit: {why}"),
-                "correct them; `host tools` shows what each tool takes",
+                format!("correct them; `{HOST} tools` shows what each tool takes"),
             )
         })
     }

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use host_catalog::SigningPolicy;
-use host_core::{Digest, Fault, Faults, Source, disk};
+use host_core::{Digest, Fault, Faults, HOST, Source, disk};
 use host_sandbox::Protected;
 use host_sandbox::capability::secrets::SecretSource;
 
@@ -60,7 +60,9 @@ impl Found {
     pub fn strangers_fault(&self) -> Option<Fault> {
         let fault = Fault::new(
             "the host.toml in this folder has not been trusted, and may be a stranger's",
-            "see its grants and models, and trust it, with `host plugin trust`; or name a config with --config",
+            format!(
+                "see its grants and models, and trust it, with `{HOST} plugin trust`; or name a config with --config"
+            ),
         );
         self.is_strangers.then(|| fault.in_file(self.config.source.path()))
     }

@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use host_core::{Fault, Size, Span};
 use host_net::Address;
 use host_net::certificates::Identity;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{Config, Selection};
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServeSettings {
     pub listen: SocketAddr,
@@ -54,7 +55,7 @@ impl Default for ServeSettings {
 }
 
 /// PEM files.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TlsSettings {
     pub certificate: PathBuf,
@@ -71,7 +72,7 @@ impl Config {
     }
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ApprovalSettings {
     /// Tools that the person who asked may not approve, and that no `auto_approve` covers.
@@ -85,7 +86,7 @@ impl Default for ApprovalSettings {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct BudgetSettings {
     pub session_tokens: Option<NonZeroU64>,
@@ -93,7 +94,7 @@ pub struct BudgetSettings {
     pub daily_tokens: Option<NonZeroU64>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct BrakeSettings {
     pub message: String,
@@ -113,7 +114,7 @@ impl Default for BrakeSettings {
 }
 
 /// From 0 to 1.
-#[derive(Clone, Copy, Debug, Deserialize)]
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "f64")]
 pub struct Share(pub f64);
 
@@ -130,7 +131,7 @@ impl TryFrom<f64> for Share {
 }
 
 /// Who may use an agent or a graph through the server.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Audience {
     #[serde(default)]

@@ -11,12 +11,13 @@ use host_models::ModelSettings;
 use host_net::Network;
 use host_sandbox::capability::secrets::SecretSource;
 use host_sandbox::{Grants, LimitSettings};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::serving::{ApprovalSettings, Audience, BrakeSettings, BudgetSettings, ServeSettings};
 use crate::{GraphSettings, IndexSettings, Selection, ToolSettings};
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub plugin_dir: Option<PathBuf>,
@@ -73,7 +74,7 @@ impl Settings {
     }
 }
 
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSettings {
     /// A name under `[models]`.
@@ -104,7 +105,7 @@ pub struct AgentSettings {
     pub memory: Option<bool>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MemorySettings {
     /// For each user's facts.

@@ -6,6 +6,7 @@ use host_catalog::Lock;
 use host_core::{Fault, disk};
 use host_net::postgres::{Server, parse_url};
 use host_sandbox::capability::secrets::SecretSource;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::Config;
@@ -17,7 +18,17 @@ const USUAL_VARIABLE: &str = "PGPASSWORD";
 #[serde(try_from = "toml::Value")]
 pub struct StoreSettings(Table);
 
-#[derive(Clone, Debug, Default, Deserialize)]
+impl JsonSchema for StoreSettings {
+    fn schema_name() -> std::borrow::Cow<'static, str> {
+        "StoreSettings".into()
+    }
+
+    fn json_schema(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({"anyOf": [{"type": "string"}, Table::json_schema(generator)]})
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Table {
     url: String,

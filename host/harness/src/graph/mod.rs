@@ -12,6 +12,7 @@ use host_catalog::{Purpose, Tool};
 use host_core::{Effect, Fault, Faults, Span, Subject, Worker, Workspace, disk, text};
 use host_graph::{Definition, Graph, Job, Prompt};
 use host_sandbox::Protected;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use self::tool_worker::ToolWorker;
@@ -19,7 +20,7 @@ use crate::program::{Body, Prepared, Program, Setting};
 use crate::{AgentSettings, Config, Error, Harness, Selection};
 
 /// The config's `[graphs.NAME]`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct GraphSettings {
     /// Default: `graphs/NAME.toml`.

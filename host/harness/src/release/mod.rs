@@ -11,6 +11,7 @@ use std::collections::BTreeMap;
 use host_catalog::Pinned;
 use host_core::{Digest, Json, PluginName, ReleaseName, StoreError, ToolName, UserName};
 use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -22,7 +23,7 @@ use crate::config::serving::Share;
 const FORMAT_VERSION: u32 = 1;
 
 /// The config's `[releases]`.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ReleaseSettings {
     /// The files of cases that each release is scored on.

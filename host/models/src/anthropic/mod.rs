@@ -1,7 +1,7 @@
 //! Anthropic's Messages API.
 
 mod reply;
-mod request;
+pub(crate) mod request;
 
 use async_trait::async_trait;
 use host_core::{Draft, Fault, Model, ModelError, OnText, Request};

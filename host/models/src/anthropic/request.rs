@@ -10,7 +10,7 @@ use crate::ModelSettings;
 use crate::blocks::{self, Block, Thought, Turn};
 
 /// The API requires a cap, and every current model allows this one.
-const MAX_TOKENS: u32 = 16_384;
+pub(crate) const MAX_TOKENS: u32 = 16_384;
 
 #[derive(Serialize)]
 struct Body<'a> {

@@ -101,8 +101,13 @@ pub(super) fn body(settings: &ModelSettings, request: &Request<'_>) -> Result<Ve
         },
     );
     let mut extra = settings.extra_for(request);
-    if let Some(tokens) = request.max_output.filter(|_| extra.is_empty()) {
-        extra.to_mut().insert("inferenceConfig".to_owned(), json!({"maxTokens": tokens}));
+    // A thinking budget must stay below the cap, so a small cap would be refused.
+    if let Some(tokens) =
+        request.max_output.filter(|_| !extra.contains_key("additionalModelRequestFields"))
+        && let Some(config) =
+            extra.to_mut().entry("inferenceConfig").or_insert(json!({})).as_object_mut()
+    {
+        config.entry("maxTokens").or_insert(tokens.into());
     }
     let body = Body {
         tool_config: (!request.tools.is_empty()).then(|| ToolConfig { tools: tools.collect() }),

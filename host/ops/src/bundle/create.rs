@@ -3,7 +3,7 @@ use std::path::Path;
 use host_catalog::Lock;
 use host_catalog::archive::{Archive, Files, inner_name};
 use host_catalog::signature::SecretKey;
-use host_core::{Fault, Faults, ReleaseName, Secret, disk};
+use host_core::{Fault, Faults, HOST, ReleaseName, Secret, disk};
 use host_harness::{CONFIG_FILE, Config, Error, Harness};
 
 use super::{FORMAT_VERSION, INDEX_FILE, Index, LOCK_FILE};
@@ -19,7 +19,11 @@ pub async fn create(
 ) -> Result<Index, Error> {
     let config = harness.config();
     if !config.exists {
-        return Err(Fault::new("there is no config to bundle", "write one with `host init`").into());
+        return Err(Fault::new(
+            "there is no config to bundle",
+            format!("write one with `{HOST} init`"),
+        )
+        .into());
     }
     let mut bundle = Contents {
         config,

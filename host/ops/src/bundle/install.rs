@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use host_catalog::archive::{Archive, inner_name};
 use host_catalog::{Lock, MANIFEST_FILE, Package, Pinned};
-use host_core::{Fault, Faults, PluginName, Source, disk};
+use host_core::{Fault, Faults, HOST, PluginName, Source, disk};
 use host_harness::{CONFIG_FILE, Config, Error, Harness, KnownConfigs, Transaction, UserDirs};
 
 use super::{LOCK_FILE, Verified, merge, source};
@@ -98,7 +98,7 @@ impl Installation {
                     "the bundle has `{name}` {}, which this site has revoked",
                     package.manifest.version
                 );
-                return Err(Fault::new(message, "get a bundle with a later version, or trust that one again with `host plugin add`").into());
+                return Err(Fault::new(message, format!("get a bundle with a later version, or trust that one again with `{HOST} plugin add`")).into());
             }
             let pinned = Pinned {
                 signer: self.config.signing_policy().judge(&package)?,

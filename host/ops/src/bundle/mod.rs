@@ -9,7 +9,7 @@ use std::path::Path;
 
 use host_catalog::archive::Archive;
 use host_catalog::signature::PublicKey;
-use host_core::{Fault, Faults, Source};
+use host_core::{Fault, Faults, HOST, Source};
 use serde::{Deserialize, Serialize};
 
 pub use self::create::create;
@@ -52,7 +52,7 @@ impl Verified {
             |message: &str, fix: &str| Faults::from(Fault::new(message, fix).in_file(path));
         let archive = Archive::read("the bundle", path)?;
         let signature = archive.signature.as_ref().ok_or_else(|| {
-            refuse("the bundle is not signed", "make it with `host bundle create`")
+            refuse("the bundle is not signed", &format!("make it with `{HOST} bundle create`"))
         })?;
         if keys.is_empty() {
             return Err(refuse(
@@ -77,7 +77,7 @@ fn source(archive: &Archive, name: &str) -> Result<Source, Fault> {
     let missing = || {
         Fault::new(
             format!("the file holds no {name}, so it is no bundle"),
-            "add a plugin's package with `host plugin add`",
+            format!("add a plugin's package with `{HOST} plugin add`"),
         )
     };
     Source::decode(&Path::new("(bundle)").join(name), archive.files.get(name).ok_or_else(missing)?)

@@ -1,6 +1,6 @@
 //! Whether each index can be searched, and how far it is behind its folder.
 
-use host_core::{Fault, Faults, text};
+use host_core::{Fault, Faults, HOST, text};
 use host_harness::{Error, Harness};
 
 use super::{Contact, Findings};
@@ -18,7 +18,7 @@ pub(super) async fn examine(
                     Error::Usage(faults) | Error::Plugin(faults) => faults,
                     Error::Store(error) => Fault::new(
                         text::with_causes(&error),
-                        "delete that file, and run `host index`",
+                        format!("delete that file, and run `{HOST} index`"),
                     )
                     .into(),
                 }
@@ -43,7 +43,7 @@ async fn examine_one(
             "index `{name}` is {} behind its folder, which the next search must wait for",
             text::count(behind, "file")
         );
-        notes.push(Fault::new(message, "run `host index`").at(place("path")));
+        notes.push(Fault::new(message, format!("run `{HOST} index`")).at(place("path")));
     }
     let vectors = match library.embedder() {
         None => "no embedding model".to_owned(),

@@ -3,7 +3,7 @@
 mod capture;
 mod diff;
 
-use host_core::{Act, Fault, Faults, Json, ReleaseName, StoreError, UserName};
+use host_core::{Act, Fault, Faults, HOST, Json, ReleaseName, StoreError, UserName};
 use host_evals::{Comparison, Options, Results, Suite, compare};
 use host_harness::{Canary, Error, Harness, Release, Rollout};
 use jiff::Timestamp;
@@ -151,7 +151,7 @@ impl Gates {
         });
         let drops = self.drops().filter(|_| accepted_drop.is_none()).map(|why| {
             let fix = format!(
-                "see `host release diff {name}`; to go on all the same, pass --accept-drop REASON"
+                "see `{HOST} release diff {name}`; to go on all the same, pass --accept-drop REASON"
             );
             Fault::new(format!("{name} fails the second gate: {why}"), fix)
         });
@@ -241,7 +241,7 @@ pub async fn roll_back(harness: &Harness, reason: Option<String>) -> Result<Roll
         let act = act.ok_or_else(|| {
             Fault::new(
                 "there is no canary, and no earlier release",
-                "to stop an agent, use `host brake on`",
+                format!("to stop an agent, use `{HOST} brake on`"),
             )
         })?;
         while let Some(earlier) = rollout.live().filter(|_| !had_canary) {

@@ -1,6 +1,7 @@
 //! Environment variables, each by name.
 
 use host_core::{Access, Fault, SlotName};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wasmtime_wasi::WasiCtxBuilder;
 
@@ -10,7 +11,7 @@ use super::site::{Asked, Filled, Need, Site, plain_need};
 plain_need!(EnvNeed);
 
 /// With neither key, the host's own variable of the need's name.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct EnvGrant {
     pub value: Option<String>,

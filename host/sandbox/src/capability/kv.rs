@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use host_core::{Access, ErrorKind, Fault, Size, SlotName, StoreError, ToolError, text};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::json;
 
@@ -17,7 +18,7 @@ const LONGEST_KEY: usize = 1024;
 
 plain_need!(KvNeed);
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct KvGrant {
     /// For each user.

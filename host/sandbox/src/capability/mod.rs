@@ -19,6 +19,7 @@ use std::path::PathBuf;
 
 use futures::future::join_all;
 use host_core::{Access, Faults, Finding, SlotName, Source};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use wasmtime::component::{HasSelf, Linker};
@@ -34,7 +35,7 @@ use crate::instance::State;
 pub type Slots<T> = BTreeMap<SlotName, T>;
 
 /// A manifest's `[needs]`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Needs {
     pub dirs: Slots<dirs::DirNeed>,
@@ -48,7 +49,7 @@ pub struct Needs {
 }
 
 /// The config's `[grants.PLUGIN]`.
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Grants {
     pub dirs: Slots<dirs::DirGrant>,

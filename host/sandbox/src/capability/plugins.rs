@@ -1,6 +1,7 @@
 //! Other plugins' tools. The loader checks versions and cycles, and the gate makes the calls.
 
 use host_core::{Access, ErrorKind, Fault, Json, Outcome, SlotName, ToolError, ToolName, text};
+use schemars::JsonSchema;
 use semver::VersionReq;
 use serde::Deserialize;
 
@@ -10,17 +11,18 @@ use crate::bindings::imports::plugins;
 use crate::bindings::imports::types::{Answer, Error};
 use crate::instance::State;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PluginNeed {
     #[serde(default)]
+    #[schemars(with = "String")]
     pub version: VersionReq,
     pub why: Option<String>,
     #[serde(default)]
     pub optional: bool,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PluginGrant {
     /// With none, all of them.

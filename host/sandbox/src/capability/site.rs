@@ -177,7 +177,7 @@ impl<'a> Binder<'a> {
 /// Defines a need with nothing to say but `why` and `optional`.
 macro_rules! plain_need {
     ($name:ident) => {
-        #[derive(Clone, Debug, serde::Deserialize)]
+        #[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
         #[serde(deny_unknown_fields)]
         pub struct $name {
             pub why: Option<String>,

@@ -4,12 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use deadpool_postgres::{Manager, Object, Pool};
+use deadpool_postgres::{Manager, Object, Pool, PoolError};
 use host_core::{Durability, StoreError};
 use host_net::postgres::Server;
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep, timeout};
 use tokio_postgres::Row;
 use tokio_postgres::config::TargetSessionAttrs;
+use tokio_postgres::error::SqlState;
 use tokio_postgres::types::ToSql;
 
 use crate::audit::{AuditRow, AuditTable};
@@ -17,7 +18,10 @@ use crate::{Failure, explain};
 
 const CONNECTIONS: usize = 10;
 /// Above the server's own limit on a statement, for a server that has stopped answering.
-const PATIENCE: Duration = Duration::from_secs(35);
+pub(super) const PATIENCE: Duration = Duration::from_secs(35);
+/// How long a write waits for a database that is away. Its session is then taken up as after a crash.
+pub(super) const LONGEST_OUTAGE: Duration = Duration::from_secs(30);
+pub(super) const PAUSE: Duration = Duration::from_millis(200);
 pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Every commit is waited for, since what a client has seen of a session must never be taken back.
@@ -48,9 +52,27 @@ impl Database {
     }
 
     pub(super) async fn connection(&self) -> Result<Object, Failure> {
-        match timeout(PATIENCE, self.pool.get()).await.map_err(|_| "it does not answer")? {
-            Err(deadpool_postgres::PoolError::Backend(error)) => Err(error.into()),
-            connection => Ok(connection?),
+        let began = Instant::now();
+        loop {
+            match timeout(PATIENCE, self.pool.get()).await.map_err(|_| "it does not answer")? {
+                // One of the pool's own will be free soon.
+                Err(PoolError::Backend(error))
+                    if error.code() == Some(&SqlState::TOO_MANY_CONNECTIONS)
+                        && began.elapsed() < LONGEST_OUTAGE =>
+                {
+                    sleep(PAUSE).await;
+                }
+                Err(PoolError::Backend(error)) => return Err(error.into()),
+                connection => return Ok(connection?),
+            }
+        }
+    }
+
+    /// Waits out an outage, before a statement that must not be sent twice.
+    pub(super) async fn await_return(&self) {
+        let began = Instant::now();
+        while self.connection().await.is_err() && began.elapsed() < LONGEST_OUTAGE {
+            sleep(PAUSE).await;
         }
     }
 

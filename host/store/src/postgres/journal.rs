@@ -3,21 +3,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
 
 use async_trait::async_trait;
+use futures::FutureExt;
 use host_core::{Durability, Event, Journal, Json, SessionId, StoreError};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep};
 use tokio_postgres::Row;
 
-use super::database::{Database, Parameters};
+use super::database::{Database, LONGEST_OUTAGE, PATIENCE, PAUSE, Parameters};
 use crate::Failure;
 use crate::rows::{Batch, EventRow, Summary};
-
-/// How long an append waits for a database that is away. The session is then taken up as after a crash.
-const LONGEST_OUTAGE: Duration = Duration::from_secs(30);
-const PAUSE: Duration = Duration::from_millis(200);
 
 /// A claim of this node's that it no longer holds is free, although its release may be on its way.
 const CLAIM: &str = "
@@ -68,7 +64,12 @@ impl Claims {
         // A task of its own, so that a caller who gives up cannot have the release overtake the claim.
         let claiming = tokio::spawn(async move {
             let taken =
-                journal.database.rows(CLAIM, &[&journal.session.as_str(), &journal.owner]).await?;
+                journal.database.rows(CLAIM, &[&journal.session.as_str(), &journal.owner]).await;
+            // One whose answer was lost may yet land, after its release.
+            let taken = taken.inspect_err(|_| {
+                let release = journal.release();
+                tokio::spawn(sleep(PATIENCE).then(|()| release));
+            })?;
             let taken = taken.first().ok_or_else(|| StoreError::Owned(journal.session.clone()))?;
             journal.key = taken.try_get("key")?;
             Ok::<_, Failure>((journal, taken.try_get::<_, i64>("length")?))
@@ -129,6 +130,16 @@ pub(super) async fn read(
 }
 
 impl PostgresJournal {
+    /// Tries until it is done, since the node's lease would hold the session for good.
+    fn release(&self) -> impl Future<Output = ()> + use<> {
+        let (database, session, owner) =
+            (self.database.clone(), self.session.clone(), self.owner.clone());
+        async move {
+            while database.rows(RELEASE, &[&session.as_str(), &owner]).await.is_err() {
+                sleep(PAUSE).await;
+            }
+        }
+    }
     async fn write(&self, events: &[Event]) -> Result<(), Failure> {
         let Batch { rows, values, tokens, summary } = Batch::of(events)?;
         let (
@@ -188,14 +199,8 @@ impl Journal for PostgresJournal {
 
 impl Drop for PostgresJournal {
     fn drop(&mut self) {
-        let (database, session, owner) =
-            (self.database.clone(), self.session.clone(), std::mem::take(&mut self.owner));
-        // The node's lease would hold the session for good. With no runtime left, the lease runs out.
-        let release = async move {
-            while database.rows(RELEASE, &[&session.as_str(), &owner]).await.is_err() {
-                sleep(PAUSE).await;
-            }
-        };
+        // With no runtime left, the lease runs out.
+        let release = self.release();
         let (held, releases) = &mut *self.claims.held();
         held.remove(&self.session);
         releases.retain(|release| !release.is_finished());

@@ -19,10 +19,14 @@ const BEAT: Duration = Duration::from_secs(1);
 const STALE: Duration = Duration::from_secs(3);
 const RECONNECT: Duration = Duration::from_millis(200);
 
-/// A lease that has run out is never renewed. The node then takes a new name, and with it loses its sessions.
-const RENEW: &str = "UPDATE nodes SET expires = clock_timestamp() + interval '5 seconds' WHERE name = $1 AND is_held(name)";
+/// A node that comes back keeps the sessions that nobody has taken. The fault may have been the database's, so the nodes
+/// that were lost about when it was get one lease's time to come back too.
+const RENEW: &str = "
+    UPDATE nodes SET expires = clock_timestamp() + interval '5 seconds' FROM nodes AS own WHERE own.name = $1 AND (nodes.name = $1
+        OR own.expires < clock_timestamp() + interval '2 seconds' AND nodes.expires > own.expires - interval '2 seconds'
+            AND nodes.expires < own.expires + interval '2 seconds')";
 const REGISTER: &str = "
-    WITH cleared AS (DELETE FROM nodes WHERE name IN (SELECT name FROM nodes WHERE NOT is_held(name) FOR UPDATE SKIP LOCKED))
+    WITH cleared AS (DELETE FROM nodes WHERE name IN (SELECT name FROM nodes WHERE expires < now() - interval '10 minutes' FOR UPDATE SKIP LOCKED))
     INSERT INTO nodes VALUES ($1, clock_timestamp() + interval '5 seconds')";
 
 #[derive(Clone)]

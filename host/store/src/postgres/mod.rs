@@ -145,6 +145,7 @@ impl Store for PostgresStore {
     }
 
     async fn charge(&self, user: &UserName, day: i64, tokens: i64) -> Result<(), StoreError> {
+        self.database.await_return().await;
         self.database.execute("count tokens", rows::CHARGE, &[&user.as_str(), &day, &tokens]).await
     }
 
@@ -214,6 +215,21 @@ impl Cluster for PostgresStore {
                 &[&serde_json::json!(notice).to_string()],
             )
             .await
+    }
+
+    async fn cancel(&self, session: &SessionId) -> Result<(), StoreError> {
+        let mark = "UPDATE sessions SET cancelled_owner = owner WHERE id = $1";
+        self.database.execute("cancel the session", mark, &[&session.as_str()]).await?;
+        self.tell(Notice::Cancel(session.clone())).await
+    }
+
+    async fn is_cancelled(&self, session: &SessionId) -> Result<bool, StoreError> {
+        let marked = "SELECT FROM sessions WHERE id = $1 AND cancelled_owner = owner";
+        Ok(!self
+            .database
+            .run("read the session", marked, &[&session.as_str()], |_| Ok(()))
+            .await?
+            .is_empty())
     }
 
     async fn follow(&self, session: &SessionId) -> Result<(), StoreError> {

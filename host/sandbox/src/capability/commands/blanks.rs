@@ -6,6 +6,7 @@ use std::path::Path;
 
 use crate::capability::Protected;
 use host_core::{Access, Fault, Json, Schema, SlotName, disk};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
@@ -15,7 +16,7 @@ const LONGEST_VALUE: usize = 4096;
 const INTERPRETERS: [&str; 11] =
     ["sh", "bash", "dash", "zsh", "ksh", "fish", "python", "perl", "ruby", "node", "php"];
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Blank {
     #[serde(default, rename = "type")]
@@ -29,7 +30,7 @@ pub struct Blank {
     description: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 enum Kind {
     #[default]

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use host_core::{Access, ErrorKind, Fault, SlotName, Source, Span, ToolError, disk, text};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::blanks::Blank;
@@ -25,7 +26,7 @@ const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 plain_need!(CommandNeed);
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct CommandGrant {
     /// A path, or a name to find on the host's `PATH`.

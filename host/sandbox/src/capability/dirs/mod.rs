@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use host_core::{Access, Fault, SlotName, disk};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use wasmtime::component::{Linker, Resource};
 use wasmtime_wasi::filesystem::{Descriptor, Dir};
@@ -24,7 +25,7 @@ const WASI_VERSION: &str = "0.2.12";
 /// Where a plugin finds its resource files, so no need may have this name.
 pub const RESOURCES: &str = "resources";
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DirNeed {
     #[serde(default)]
@@ -34,7 +35,7 @@ pub struct DirNeed {
     pub optional: bool,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DirGrant {
     pub path: PathBuf,

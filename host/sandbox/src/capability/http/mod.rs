@@ -11,6 +11,7 @@ use std::sync::OnceLock;
 use host_core::{Fault, SlotName, text};
 use host_net::{Address, Route};
 use http::HeaderName;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use tokio::sync::Semaphore;
 use wasmtime::component::Linker;
@@ -22,7 +23,7 @@ use super::site::{Asked, Filled, Need, Site};
 use crate::bindings::imports::http_grants;
 use crate::instance::State;
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpNeed {
     /// Its usual address. Only the grant decides where requests go.
@@ -32,7 +33,7 @@ pub struct HttpNeed {
     pub optional: bool,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HttpGrant {
     /// A path in an address is a prefix that requests must stay under.

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use host_core::{Access, Fault, Secret, SlotName, Source, text};
 use host_net::Address;
 use http::{HeaderName, HeaderValue};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub(super) use self::oauth::OAuth;
@@ -17,7 +18,7 @@ use super::site::{Asked, Filled, Need, Site, plain_need};
 plain_need!(SecretNeed);
 
 /// One of `env` and `file`, and at most one way to send it. With none, it is a bearer token.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SecretGrant {
     pub env: Option<String>,
@@ -34,7 +35,7 @@ pub struct SecretGrant {
     pub oauth: Option<OAuthSettings>,
 }
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OAuthSettings {
     pub token_url: Address,

@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use host_core::{Access, ErrorKind, Fault, Finding, SlotName, Span, ToolError, text};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -23,7 +24,7 @@ use crate::instance::State;
 const MAX_ROWS: usize = 1000;
 const TIMEOUT: Span = Span::seconds(10);
 
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SqlNeed {
     #[serde(default)]
@@ -34,7 +35,7 @@ pub struct SqlNeed {
 }
 
 /// `path` for SQLite, or `url` for PostgreSQL.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SqlGrant {
     pub path: Option<PathBuf>,

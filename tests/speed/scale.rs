@@ -125,7 +125,7 @@ fn sessions(count: usize) -> Rows {
     let (_served, client, server) = serving(&site, "ann");
     let (http, started) = (reqwest::Client::builder().no_proxy().build().unwrap(), Instant::now());
     let session =
-        |number: usize| json!({"graph": "g", "input": format!("n{number}"), "wait": true});
+        |number: usize| json!({"agent": "g", "input": format!("n{number}"), "wait": true});
     runtime().block_on(futures::stream::iter(0..count).for_each_concurrent(100, async |number| {
         client.send(&http, "POST", "/v1/sessions", &session(number)).await.unwrap().is(200);
     }));
@@ -205,7 +205,7 @@ fn graph(nodes: usize) -> Rows {
     );
     site.configure("graphs.g.file = \"g.toml\"");
     let (_served, client, server) = serving(&site, "ann");
-    let run = json!({"graph": "g", "input": "go", "wait": true});
+    let run = json!({"agent": "g", "input": "go", "wait": true});
     vec![
         command(&site, "graph check g.toml"),
         command(&site, "graph show g.toml"),

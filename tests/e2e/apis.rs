@@ -139,3 +139,62 @@ fn bedrock_signs_with_the_credential_chain_and_names_a_model_that_the_region_lac
         .exits(1)
         .says("region eu-west-1 has no model `anthropic.claude-mock:0`");
 }
+
+#[test]
+fn a_refusal_that_says_how_the_request_would_pass_is_followed_once() {
+    let refusals = [
+        (
+            Api::OpenAi,
+            "Use 'max_completion_tokens' instead.",
+            r#""max_tokens":16384"#,
+            r#""max_completion_tokens":16384"#,
+        ),
+        (Api::Anthropic, "The block is bound to a different conversation.", "sig-1", "probe_count"),
+        (
+            Api::Bedrock,
+            "It exceeds the model limit of 10000. Try again.",
+            r#""maxTokens":16384"#,
+            r#""maxTokens":10000"#,
+        ),
+    ];
+    for (api, words, refused, amended) in refusals {
+        let first = api.reply(&[Part::Thought("Hm."), COUNT], End::Proper);
+        let (site, model) = serve(probe_site(""), api, [first, api.error(400, words), done(api)]);
+        site.configure("[budgets]\ndaily_tokens = 1000000");
+
+        site.host(["run", "go"]).exits(0).says("完成");
+
+        let [before, after] = [1, 2].map(|number| model.requests()[number].to_string());
+        assert!(
+            before.contains(refused) && !after.contains(refused) && after.contains(amended),
+            "{before}\n{after}"
+        );
+    }
+}
+
+#[test]
+fn reasoning_goes_back_under_the_key_that_it_came_under() {
+    let call =
+        json!({"index": 0, "id": "c", "function": {"name": "probe_count", "arguments": "{}"}});
+    let first = Reply::stream([json!({"reasoning": "Hm."}), json!({"tool_calls": [call]})]);
+    let (site, model) = serve(probe_site(""), Api::OpenAi, [first, done(Api::OpenAi)]);
+
+    site.host(["run", "go"]).exits(0);
+
+    assert_eq!(model.requests()[1]["messages"][2]["reasoning"], "Hm.");
+}
+
+#[test]
+fn anthropic_takes_sampling_settings_and_its_spending_cap_is_final() {
+    let capped = json!({"error": {"type": "rate_limit_error", "message": "Spent.", "details": {"error_code": "enforced_spend_limit_reached"}}});
+    let (site, model) =
+        serve(site(), Api::Anthropic, [Reply::raw(429, "application/json", capped.to_string())]);
+    site.configure("extra_body.temperature = 0");
+
+    site.host(["run", "go"]).exits(1).says("Spent.");
+
+    assert_eq!(
+        (model.count(), &*model.last_header("anthropic-version").unwrap()),
+        (1, "2023-06-01")
+    );
+}

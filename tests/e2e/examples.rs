@@ -42,6 +42,19 @@ fn the_readmes_first_command_needs_no_config_and_no_model() {
         .says("what could be read: gbk.log is not all UTF-8");
 }
 
+#[test]
+fn the_tour_shows_a_refusal_a_new_need_and_one_payment() {
+    let tour = repository().join("examples/tour/run");
+    Site::empty(HOST)
+        .shell(&format!("'{}'", tour.display()))
+        .exits(0)
+        .says("may not GET https://elsewhere.example/")
+        .says("+ need dirs.home")
+        .says("may or may not have taken effect")
+        .says("The bill is paid.\n[session bill, 0 tokens in, 0 out]\n\n$ cat ledger\npaid\n")
+        .never_says("paid\npaid");
+}
+
 /// The bytes that tuning sends, where the model's first choice fails and its second passes.
 fn tune(arguments: &[&str], replies: Vec<Reply>) -> (usize, MockModel) {
     let (site, model) = (site_with_examples(), MockModel::replying(replies));

@@ -300,3 +300,21 @@ fn alternatives_are_found_wherever_they_fall() {
         }
     });
 }
+
+#[test]
+fn lines_counted_from_the_end_are_the_same_however_far_back() {
+    with_each_build(|site, tool| {
+        site.write("data/a", numbered(1..=100_000));
+        for back in [1, 3, 13_000, 26_000, 100_000] {
+            let first = 100_001 - back;
+            let read = site.value(
+                &tool("read"),
+                json!({"path": "a", "start_line": -i64::from(back), "end_line": first}),
+            );
+            assert_eq!(
+                (&read["start_line"], &read["text"]),
+                (&json!(first), &json!(numbered(first..=first)))
+            );
+        }
+    });
+}

@@ -178,6 +178,7 @@ fn a_read_tool_posts_only_where_the_operator_says_that_it_reads() {
     }
     assert!(web.seen().is_empty());
     site.value("reach_look", request("POST", "/search", json!({})));
+    assert!(web.seen()[0].contains("content-length: "), "{:?}", web.seen());
     let session =
         site.call("reach_act", request("POST", "/tickets", json!({}))).exits(0).json()["session"]
             .take();

@@ -18,6 +18,8 @@ mod graph_check;
 mod graphs;
 mod http;
 mod improving;
+mod library;
+mod limits;
 mod loader;
 mod mcp;
 mod memory;

@@ -185,3 +185,24 @@ fn a_role_that_could_leave_its_database_is_refused_and_tls_is_verified() {
     site.write("password", "wrong-password");
     crate::doctor::assert_faults("database_password_wrong", &site);
 }
+
+#[test]
+fn sqlite_refuses_what_it_would_get_wrong_in_silence() {
+    let site = reach_site("sql.db = { path = \"data/app.db\", access = \"write\" }");
+    let wide: Vec<_> = (0..600).map(|number| format!("c{number}")).collect();
+    let tables = format!("{TABLES} CREATE TABLE wide ({});", wide.join(", "));
+    rusqlite::Connection::open(site.path("data/app.db")).unwrap().execute_batch(&tables).unwrap();
+
+    site.error("not_found", "reach_act", sql(&[r#"DELETE FROM teams WHERE "nmae" <> 'c'"#]));
+    assert!(
+        site.error("invalid_input", "reach_act", sql(&["SELECT $2::text, $1::text"]))
+            .contains("$2::text")
+    );
+    assert!(site.error("denied", "reach_act", sql(&["DROP TABLE Teams"])).contains("refers to"));
+
+    assert_eq!(
+        site.value("reach_look", sql(&["SELECT count(*) FROM teams"]))[0]["rows"],
+        json!([[3]])
+    );
+    site.value("reach_act", sql(&["DROP TABLE people"]));
+}

@@ -207,7 +207,7 @@ impl Loader {
             None => Standing::Ready(Arc::new(Plugin {
                 name: package.manifest.name,
                 pin: package.pin,
-                program,
+                code: crate::Code::Component(program),
                 capabilities: Arc::clone(&entry.capabilities),
                 limits: entry.limits,
                 reach: Vec::new(),

@@ -53,13 +53,19 @@ pub enum Standing {
 pub struct Plugin {
     pub name: PluginName,
     pub pin: Digest,
-    pub program: Program,
+    pub code: Code,
     pub capabilities: Arc<Capabilities>,
     /// See [`Entry::reach`].
     pub reach: Vec<String>,
     pub limits: Limits,
     /// The other plugins' tools that it may call.
     pub callees: Vec<Tool>,
+}
+
+#[derive(Clone)]
+pub enum Code {
+    Component(Program),
+    Native(crate::NativeTool),
 }
 
 /// A tool that can be called.

@@ -252,3 +252,26 @@ mod tests {
         assert_eq!(view.search("(", 1, usize::MAX, 1000), None);
     }
 }
+
+#[cfg(test)]
+mod fuzz {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn the_lines_of_any_text_add_up_to_it(text in "(\n|\r\n|错误|😀|a|中{333}|\\(){0,12}", pattern in "[(a中\\\\$^*|.\n]{0,3}") {
+            let view = View::of_value(text.clone().into());
+            let lines = (1..=view.line_count()).filter_map(|line| view.range(line, line, 0));
+            prop_assert_eq!(&lines.collect::<String>(), &text);
+            let preview = view.preview(Handle::Result { step: 1, call: 0 });
+            prop_assert_eq!(preview.contains("look like errors"), text.contains("错误"));
+            let is_there = !pattern.is_empty() && text.contains(&pattern);
+            prop_assert!(view.search(&pattern, 1, usize::MAX, 100).is_some() || !is_there);
+        }
+    }
+}

@@ -3,7 +3,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use host_agent::Candidate;
-use host_catalog::{Catalog, Loader, Purpose, Tool};
+use host_catalog::{Catalog, Loader, NativeTool, Purpose, Tool};
 use host_core::{
     Access, Fault, Faults, ReleaseName, StandIn, Store, StoreError, Subject, UserName, Workspace,
     disk,
@@ -33,6 +33,7 @@ pub struct Harness {
     /// This set-up on each release that has been asked for, and on the draft.
     pub(crate) derived: Mutex<HashMap<ReleaseName, Arc<Harness>>>,
     stand_in: Option<Arc<dyn StandIn>>,
+    native: Vec<NativeTool>,
     /// Holds the store of a scratch harness.
     scratch: Option<Arc<TempDir>>,
 }
@@ -50,6 +51,7 @@ impl Harness {
             derived: Mutex::default(),
             loaded: Arc::default(),
             stand_in: None,
+            native: Vec::new(),
             scratch: None,
             sandbox,
             store,
@@ -58,6 +60,12 @@ impl Harness {
             candidates,
             programs,
         }
+    }
+
+    /// Adds a tool of this program's own. Agents, graphs and `[tools]` name it as they do a plugin's.
+    pub fn with_tool(mut self, tool: NativeTool) -> Self {
+        self.native.push(tool);
+        self.with_config(self.config.clone())
     }
 
     /// The same set-up as its files have it now, on the same sandbox and store.
@@ -92,6 +100,7 @@ impl Harness {
             loaded: Arc::clone(&self.loaded),
             brakes: Arc::clone(&self.brakes),
             stand_in: self.stand_in.clone(),
+            native: self.native.clone(),
             scratch: self.scratch.clone(),
             ..Self::new(config)
         }
@@ -254,7 +263,12 @@ impl Harness {
         workspace: Option<&Workspace>,
         wanted: impl Fn(&str) -> bool,
     ) -> Result<Catalog, Faults> {
-        Ok(self.loader(purpose, workspace).await?.load(wanted).await)
+        let loader = self.loader(purpose, workspace).await?;
+        let (limits, mut catalog) = (loader.limits, loader.load(&wanted).await);
+        for tool in self.native.iter().filter(|tool| wanted(tool.group())) {
+            catalog.add_native(tool, limits)?;
+        }
+        Ok(catalog)
     }
 
     pub async fn loader(

@@ -34,6 +34,7 @@ pub use error::Error;
 pub use graph::GraphSettings;
 pub use harness::Harness;
 pub use host_agent::{Sent, sent};
+pub use host_catalog::{Caller, NativeTool};
 pub use host_context::{Fact, Memory, Skills};
 pub use host_models::ModelSettings;
 pub use indexes::IndexSettings;

@@ -15,6 +15,8 @@ const SPENT: &[&str] = &[
     "arrearage",
     "billing details",
 ];
+/// Anthropic's monthly cap, which comes as a throttle.
+const CAPPED: &[&str] = &["enforced_spend_limit_reached"];
 const THROTTLED: &[&str] = &["rate_limit", "rate limit", "throttl", "per minute", "overloaded"];
 const OVERFLOW: &[&str] = &[
     "context length",
@@ -80,7 +82,9 @@ pub(crate) fn sort(status: Option<u16>, said: &str, retry_after: Option<Duration
     match status {
         // First, because it quotes the model, whose words may be any of the others.
         _ if mentions(GARBLED) => ModelError::Garbled(words.into_owned()),
-        _ if (mentions(SPENT) && !is_throttled) || mentions(BAD_HISTORY) || mentions(NO_TOOLS) => {
+        _ if (mentions(SPENT) && !is_throttled)
+            || [CAPPED, BAD_HISTORY, NO_TOOLS].into_iter().any(mentions) =>
+        {
             ModelError::Refused { message, status }
         }
         None | Some(429 | 503) if mentions(LOADING) => ModelError::Loading(message),

@@ -1,5 +1,6 @@
 //! Clients for model APIs. They are our own because no general one reads all that local servers send.
 
+mod amend;
 mod anthropic;
 mod bedrock;
 mod blocks;
@@ -56,8 +57,8 @@ pub fn client(
     settings.check()?;
     let endpoint = Endpoint::new(settings, network, config)?;
     Ok(match settings.api {
-        Api::OpenAi => Arc::new(openai::OpenAi::new(settings, endpoint)?),
-        Api::Anthropic => Arc::new(anthropic::Anthropic::new(settings, endpoint)?),
-        Api::Bedrock => Arc::new(bedrock::Bedrock::new(settings, endpoint)?),
+        Api::OpenAi => Arc::new(amend::Amending(openai::OpenAi::new(settings, endpoint)?)),
+        Api::Anthropic => Arc::new(amend::Amending(anthropic::Anthropic::new(settings, endpoint)?)),
+        Api::Bedrock => Arc::new(amend::Amending(bedrock::Bedrock::new(settings, endpoint)?)),
     })
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use futures::future::try_join_all;
 use host_core::{
     Act, Event, EventKind, EventPath, SessionFilter, SessionId, SessionSummary, ToolName, UserName,
 };
@@ -11,6 +12,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 const PAGE: u32 = 500;
+/// Sessions, which the store then reads in one go.
+const READ_AT_ONCE: usize = 32;
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {
@@ -63,18 +66,15 @@ pub async fn find(harness: &Harness, query: &Query) -> Result<Vec<Record>, Error
     let (running, mut before): (std::collections::HashSet<_>, _) =
         (sessions.iter().map(|summary| summary.session.clone()).collect(), None);
     loop {
-        for summary in sessions
-            .iter()
-            .filter(|summary| query.until.is_none_or(|until| summary.started < until))
-        {
-            horizon = keep(
-                &mut found,
-                within(
-                    summary,
-                    &store.events(&summary.session, 0).await?,
-                    query.incident.as_deref(),
-                ),
-            );
+        sessions.retain(|summary| query.until.is_none_or(|until| summary.started < until));
+        for group in sessions.chunks(READ_AT_ONCE) {
+            let journals =
+                try_join_all(group.iter().map(|summary| store.events(&summary.session, 0))).await?;
+            let records = group
+                .iter()
+                .zip(&journals)
+                .flat_map(|(summary, events)| within(summary, events, query.incident.as_deref()));
+            horizon = keep(&mut found, records.collect());
         }
         sessions = store
             .sessions(SessionFilter { since: horizon, before, ..SessionFilter::latest(PAGE) })

@@ -1,4 +1,4 @@
-// Draws a graph in rows, each node as far down as its shortest path from the start.
+// Draws a graph in rows, each node as far down as its longest path from the start, so that only a cycle leads up.
 
 import { svg } from "./dom.js";
 
@@ -15,13 +15,40 @@ const clipped = (text, most) => ([...text].length > most ? `${[...text].slice(0,
  * @param {Arrow[]} edges
  */
 function rowsFrom(start, edges) {
-  const [rows, seen, leaving] = [[[start]], new Set([start]), Map.groupBy(edges, ({ from }) => from)];
-  for (const names of rows) {
-    const next = names.flatMap((name) => leaving.get(name) ?? []).map(({ to }) => to);
-    const fresh = next.filter((name) => !seen.has(name) && seen.add(name));
-    if (fresh.length) rows.push(fresh);
+  const [depths, leaving] = [new Map(), Map.groupBy(edges, ({ from }) => from)];
+  /** @type {(name: string) => string[]} */
+  const after = (name) => (leaving.get(name) ?? []).map(({ to }) => to);
+  /** @type {string[]} */
+  const finished = [];
+  /** @param {string} name */
+  function visit(name) {
+    if (depths.has(name)) return;
+    depths.set(name, 0);
+    after(name).forEach(visit);
+    finished.push(name);
   }
+  visit(start);
+  const placed = new Set();
+  for (const name of finished.reverse()) {
+    placed.add(name);
+    for (const next of after(name)) if (!placed.has(next)) depths.set(next, Math.max(depths.get(next), depths.get(name) + 1));
+  }
+  /** @type {string[][]} */
+  const rows = [];
+  for (const [name, depth] of depths) (rows[depth] ??= []).push(name);
   return rows;
+}
+
+/**
+ * One arrow for each pair of nodes.
+ * @param {Arrow[]} edges
+ */
+function joined(edges) {
+  return [...Map.groupBy(edges, ({ from, to }) => JSON.stringify([from, to])).values()].map((alike) => ({
+    ...alike[0],
+    label: alike.map(({ label }) => label).filter(Boolean).join(", "),
+    taken: alike.some(({ taken }) => taken),
+  }));
 }
 
 /** @param {{ start: string, nodes: Box[], edges: Arrow[] }} chart */
@@ -39,18 +66,20 @@ export function drawing({ start, nodes, edges }) {
     { width, height: rows.length * DOWN, role: "img" },
     svg("marker", { ...head, orient: "auto" }, svg("path", { d: "M0 0L8 4L0 8z" })),
   );
-  for (const { from, to, label, on_error, taken } of edges) {
+  for (const { from, to, label, on_error, taken } of joined(edges)) {
     const [a, b] = [places.get(from), places.get(to)];
     if (!a || !b) continue;
-    const [side, half, middle] = [WIDTH / 2, HEIGHT / 2, (a.y + b.y) / 2];
-    // An edge that does not lead down goes around the right.
-    const d =
-      b.y > a.y
-        ? `M${a.x} ${a.y + half}C${a.x} ${middle} ${b.x} ${middle - 10} ${b.x} ${b.y - half}`
-        : `M${a.x + side} ${a.y + 8}C${a.x + side + MARGIN} ${a.y + 60} ${b.x + side + MARGIN} ${b.y - 60} ${b.x + side} ${b.y - 8}`;
+    // An edge that does not lead to the next row goes around the nearer side.
+    const outward = a.x < width / 2 ? -1 : 1;
+    const [side, around, half, middle] = [(outward * WIDTH) / 2, outward * (WIDTH / 2 + MARGIN), HEIGHT / 2, (a.y + b.y) / 2];
+    const skips = b.y - a.y > DOWN;
+    const [below, beside] = [`M${a.x} ${a.y + half}C`, `${b.x + around} ${b.y - 20} ${b.x + side} ${b.y - 8}`];
+    const down = skips ? `${a.x + 1.5 * around} ${a.y + DOWN / 2} ${beside}` : `${a.x} ${middle} ${b.x} ${middle - 10} ${b.x} ${b.y - half}`;
+    const d = b.y > a.y ? below + down : `M${a.x + side} ${a.y + 8}C${a.x + around} ${a.y + 20} ${beside}`;
     const classes = [taken && "taken", on_error && "on-error"].filter(Boolean).join(" ");
     whole.append(svg("path", { d, class: classes, "marker-end": "url(#head)" }, svg("title", {}, label)));
-    if (b.y > a.y) whole.append(svg("text", { x: (a.x + 3 * b.x) / 4, y: middle, class: "faint" }, clipped(label ?? "", 26)));
+    const [x, y] = skips ? [b.x + around, b.y - DOWN / 2] : [(2 * a.x + 3 * b.x) / 5, middle];
+    if (b.y > a.y) whole.append(svg("text", { x, y, class: "faint" }, clipped(label, 26)));
   }
   const boxes = new Map(nodes.map((node) => [node.name, node]));
   for (const [name, { x, y }] of places) {

@@ -20,3 +20,20 @@ pub(crate) fn carry_over(original: &str, plain: &str, changed: &str) -> String {
 fn common(one: impl Iterator<Item = char>, other: impl Iterator<Item = char>) -> usize {
     one.zip(other).take_while(|(a, b)| a == b).map(|(a, _)| a.len_utf8()).sum()
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn no_byte_around_a_change_is_touched(before in "(a|中|\n|\r\n){0,8}", after in "(a|中|\n|\r\n){0,8}") {
+            let [original, expected] = ["1", "文"].map(|value| format!("{before}{value}{after}"));
+            let [plain, changed] = [&original, &expected].map(|text| text.replace("\r\n", "\n"));
+            prop_assert_eq!(super::carry_over(&original, &plain, &changed), expected);
+        }
+    }
+}

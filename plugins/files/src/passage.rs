@@ -83,3 +83,44 @@ fn ends_whole(bytes: &[u8], encoding: &'static Encoding) -> bool {
     let (text, _) = encoding.decode_without_bom_handling(&bytes[known_start(bytes, encoding)..]);
     !text.ends_with(char::REPLACEMENT_CHARACTER)
 }
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use encoding_rs::GBK;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use proptest::{collection, sample};
+
+    use super::*;
+
+    fn text(pieces: &'static [&str], length: Range<usize>) -> impl Strategy<Value = String> {
+        collection::vec(sample::select(pieces), length).prop_map(|pieces| pieces.concat())
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn it_finds_what_a_reader_would_across_the_edge_of_a_chunk(
+            content in text(&["你", "好", "愫", "a", "\n", "\r\n"], 0..12),
+            needle in text(&["你", "愫", "a", "\n"], 1..4),
+            before_the_edge in 0..12_usize,
+        ) {
+            let mut file = tempfile::tempfile()?;
+            let bytes = [&b".".repeat(CHUNK - before_the_edge), &*GBK.encode(&content).0].concat();
+            file.write_all(&bytes)?;
+            let line_end = LineEnd { cr: b"\r".into(), lf: b"\n".into() };
+
+            let found = first_two(&mut file, &GBK.encode(&needle).0, GBK, &line_end)?;
+
+            let read = content.replace("\r\n", "\n");
+            let places = read.char_indices().filter(|(at, _)| read[*at..].starts_with(&needle));
+            prop_assert_eq!(found.len(), places.take(2).count());
+            for Passage { bytes: Range { start, end }, .. } in found {
+                prop_assert_eq!(&GBK.decode(&bytes[start as usize..end as usize]).0.replace("\r\n", "\n"), &needle);
+            }
+        }
+    }
+}

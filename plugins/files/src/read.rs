@@ -51,18 +51,24 @@ fn read_range(
     encoding: Option<&'static Encoding>,
     range: Range,
 ) -> Result<Found<Passage>> {
-    let open = || Ok::<_, Error>(BufReader::with_capacity(CHUNK, text::open(file, encoding)?));
-    let start_line = match u64::try_from(range.start_line) {
-        Ok(line) => line.max(1),
+    let (start_line, tail) = match u64::try_from(range.start_line) {
+        Ok(line) => (line.max(1), None),
         Err(_) => {
-            skip_lines(&mut open()?, u64::MAX)?.saturating_sub(range.start_line.unsigned_abs()) + 1
+            let tail = Tail::of(&mut text::open(file, encoding)?)?;
+            let lines = tail.lines_before + skip_lines(&mut &tail.bytes[..], u64::MAX)?;
+            let line = lines.saturating_sub(range.start_line.unsigned_abs()) + 1;
+            // Its first line may have begun before it.
+            (line, (line > tail.lines_before + 1).then_some(tail))
         }
     };
     if range.end_line.is_some_and(|end_line| end_line < start_line) {
         return Err(Error::invalid_input(format_args!("end_line is before line {start_line}")));
     }
-    let mut reader = open()?;
-    let skipped = skip_lines(&mut reader, start_line - 1)?;
+    let (mut reader, passed): (Box<dyn BufRead>, _) = match tail {
+        Some(Tail { bytes, lines_before }) => (Box::new(io::Cursor::new(bytes)), lines_before),
+        None => (Box::new(BufReader::with_capacity(CHUNK, text::open(file, encoding)?)), 0),
+    };
+    let skipped = passed + skip_lines(&mut reader, start_line - 1 - passed)?;
     if reader.fill_buf()?.is_empty() {
         return Ok(Found::Nothing(format!("the file has {skipped} lines")));
     }
@@ -97,6 +103,24 @@ fn read_range(
         .map(|note| format!("the file {note}"));
     let text = String::from_utf8_lossy(&bytes).into_owned();
     Ok(Found::Match(Passage { start_line, end_line, text, more, note }))
+}
+
+/// The end of a file, kept while its lines are counted, so that reading that end takes one pass.
+struct Tail {
+    bytes: Vec<u8>,
+    lines_before: u64,
+}
+
+impl Tail {
+    fn of(reader: &mut impl Read) -> io::Result<Self> {
+        let (mut earlier, mut latest, mut lines_before) = (Vec::new(), Vec::new(), 0);
+        while reader.take(2 * CHUNK as u64).read_to_end(&mut latest)? == 2 * CHUNK {
+            lines_before += memchr::memchr_iter(b'\n', &earlier).count() as u64;
+            std::mem::swap(&mut earlier, &mut latest);
+            latest.clear();
+        }
+        Ok(Self { bytes: [earlier, latest].concat(), lines_before })
+    }
 }
 
 /// Skips up to `count` lines, and says how many there were.

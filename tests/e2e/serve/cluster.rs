@@ -122,7 +122,7 @@ fn requests_that_race_on_three_nodes_do_not_overspend_a_day() {
     let site = site().on(Postgres::start(None));
     // Each reply is as long as it may be, up to 12,000 tokens.
     let usage = |request: &Value| {
-        let cap = request["max_completion_tokens"].as_u64().unwrap_or(u64::MAX);
+        let cap = request["max_tokens"].as_u64().unwrap_or(u64::MAX);
         [request.to_string().len() as u64 / 4, cap.min(12_000)]
     };
     let model = MockModel::scripted(move |_, request| {

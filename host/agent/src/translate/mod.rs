@@ -5,6 +5,8 @@
 
 mod arguments;
 mod fit;
+#[cfg(test)]
+mod fuzz;
 mod markup;
 mod prose;
 mod visible;

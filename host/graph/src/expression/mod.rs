@@ -51,6 +51,9 @@ impl TryFrom<String> for Expression {
             .parse(&text)
             .map_err(|errors| {
                 let why = errors.errors.first().map_or("", |error| &error.msg);
+                if why.contains("Recursion limit") {
+                    return format!("an expression may nest {DEEPEST_BRACKETS} brackets or operators; split it between fields");
+                }
                 format!("`{}` is not CEL: {}", text::clip(text.trim(), 80), text::clip(why, 120))
             })?;
         let mut survey = Survey { language, depth: 0, bound: Vec::new(), reads: BTreeSet::new() };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use host_catalog::Tool;
+use host_catalog::{Code, Tool};
 use host_core::{
     Act, AuditRecord, Effect, ErrorKind, EventKind, EventPath, Health, Incident, Json, Observer,
     Outcome, Recorder, Store, StoreError, ToolError, UserName, text,
@@ -138,11 +138,21 @@ async fn run(tool: &Tool, arguments: &Json, terms: Terms) -> Completion {
         services: Some(outer.clone()),
         nesting: terms.nesting,
     };
-    let mut completion =
-        match terms.rules.stand_in.and_then(|stand_in| stand_in.tool(&tool.spec.name, arguments)) {
-            Some(canned) => Verdict::Answered(canned).into(),
-            None => tool.plugin.program.call(invocation).await,
-        };
+    let stand_in = terms.rules.stand_in.as_ref();
+    let mut completion = match (
+        stand_in.and_then(|stand_in| stand_in.tool(&tool.spec.name, arguments)),
+        &tool.plugin.code,
+    ) {
+        (Some(canned), _) => Verdict::Answered(canned).into(),
+        (None, Code::Component(program)) => program.call(invocation).await,
+        // Nothing could keep it from the real world.
+        (None, Code::Native(_)) if stand_in.is_some() => Verdict::Answered(Outcome::error(
+            ErrorKind::Failed,
+            "a native tool does not run in an eval; give it a canned answer",
+        ))
+        .into(),
+        (None, Code::Native(native)) => native.call(invocation, terms.user).await.into(),
+    };
     terms.observer.printed(&terms.path, &completion.printed);
     // An inner call that the deadline cut off ends, and is journalled, before this one.
     drop(leash);

@@ -14,6 +14,8 @@ use crate::gathering::Gathering;
 use crate::{Client, ModelSettings, Survey, sse};
 
 const VERSION: &str = "2026-10-21";
+/// The last that takes sampling settings.
+const SAMPLING_VERSION: &str = "2023-06-01";
 
 pub(crate) struct Anthropic {
     endpoint: Endpoint,
@@ -44,7 +46,11 @@ impl Anthropic {
     }
 
     async fn send(&self, request: RequestBuilder) -> Result<Body, ModelError> {
-        let request = request.header("anthropic-version", VERSION);
+        let samples = ["temperature", "top_p", "top_k"]
+            .iter()
+            .any(|key| self.settings.extra_body.contains_key(*key));
+        let request =
+            request.header("anthropic-version", if samples { SAMPLING_VERSION } else { VERSION });
         let keys = self.endpoint.key.iter();
         self.endpoint
             .send(keys.fold(request, |request, key| request.header("x-api-key", key.expose())))

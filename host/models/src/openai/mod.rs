@@ -4,6 +4,8 @@ mod cut_prompt;
 mod reply;
 mod request;
 
+use std::sync::atomic::{AtomicBool, Ordering};
+
 use async_trait::async_trait;
 use host_core::{Draft, Fault, Finding, Model, ModelError, OnText, Request};
 use reqwest::RequestBuilder;
@@ -18,6 +20,8 @@ use crate::{Client, ModelSettings, Survey, sse};
 pub(crate) struct OpenAi {
     endpoint: Endpoint,
     settings: ModelSettings,
+    /// Ollama caps a reply only by `max_tokens`, which OpenAI's reasoning models refuse.
+    refuses_max_tokens: AtomicBool,
 }
 
 #[derive(Deserialize)]
@@ -40,7 +44,7 @@ const WINDOW_KEYS: [&str; 4] =
 impl OpenAi {
     pub(crate) fn new(settings: &ModelSettings, endpoint: Endpoint) -> Result<Self, Fault> {
         settings.reserve(&["model", "messages", "tools", "stream", "n"])?;
-        Ok(Self { endpoint, settings: settings.clone() })
+        Ok(Self { endpoint, settings: settings.clone(), refuses_max_tokens: false.into() })
     }
 
     async fn list(&self) -> Result<(Vec<Listed>, Option<Finding>), ModelError> {
@@ -73,11 +77,21 @@ impl Model for OpenAi {
         request: &Request<'_>,
         on_text: &mut OnText<'_>,
     ) -> Result<Draft, ModelError> {
-        let sent = request::body(&self.settings, request)?;
+        let has_refused = self.refuses_max_tokens.load(Ordering::Relaxed);
+        let cap_key = if has_refused { "max_completion_tokens" } else { "max_tokens" };
+        let sent = request::body(&self.settings, request, cap_key)?;
         let bytes_sent = sent.len();
-        let mut assembler = Assembler::new(&self.endpoint, Gathering::new(bytes_sent, on_text));
         let post = self.endpoint.with_bearer(self.endpoint.post("chat/completions", sent));
-        let mut body = self.endpoint.send(post).await?;
+        let mut body = match self.endpoint.send(post).await {
+            Err(ModelError::Refused { message, .. })
+                if !has_refused && message.contains("'max_completion_tokens' instead") =>
+            {
+                self.refuses_max_tokens.store(true, Ordering::Relaxed);
+                return self.complete(request, on_text).await;
+            }
+            sent => sent?,
+        };
+        let mut assembler = Assembler::new(&self.endpoint, Gathering::new(bytes_sent, on_text));
         match body.is_event_stream() {
             true => sse::read(&mut body, &mut assembler).await?,
             false => assembler.whole(&String::from_utf8_lossy(&body.rest().await?))?,

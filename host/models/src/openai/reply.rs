@@ -9,6 +9,7 @@ use crate::sse::{Event, Sink};
 
 /// The echo of a reply whose reasoning came under this key, as JSON.
 pub(super) const REASONING_CONTENT: &str = "\"reasoning_content\"";
+pub(super) const REASONING: &str = "\"reasoning\"";
 
 #[derive(Deserialize)]
 struct Chunk {
@@ -144,8 +145,10 @@ impl<'a> Assembler<'a> {
             Content::Parts(parts) => parts.into_iter().filter_map(|part| part.text).collect(),
         });
         [content, delta.refusal].into_iter().flatten().for_each(|piece| self.reply.text(&piece));
-        if delta.reasoning_content.is_some() && self.reply.draft.echo.is_none() {
-            self.reply.draft.echo = REASONING_CONTENT.parse().ok();
+        if self.reply.draft.echo.is_none() {
+            let key = delta.reasoning_content.as_ref().map(|_| REASONING_CONTENT);
+            let key = key.or(delta.reasoning.as_ref().map(|_| REASONING));
+            self.reply.draft.echo = key.and_then(|key| key.parse().ok());
         }
         self.reply.draft.reasoning.extend(delta.reasoning_content.or(delta.reasoning));
         let earlier_calls = self.reply.draft.calls.len();

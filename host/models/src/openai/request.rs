@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use host_core::{Message, ModelError, Offer, Reply, Request};
+use host_core::{Json, Message, ModelError, Offer, Reply, Request};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use super::reply::REASONING_CONTENT;
+use super::reply::{REASONING, REASONING_CONTENT};
 use crate::ModelSettings;
 
 #[derive(Serialize)]
@@ -18,8 +18,7 @@ struct Body<'a> {
     stream: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     stream_options: Option<StreamOptions>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    max_completion_tokens: Option<u32>,
+
     #[serde(flatten)]
     extra: Cow<'a, Map<String, Value>>,
 }
@@ -42,6 +41,8 @@ enum WireMessage<'a> {
         content: &'a str,
         #[serde(skip_serializing_if = "Option::is_none")]
         reasoning_content: Option<&'a str>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        reasoning: Option<&'a str>,
         #[serde(skip_serializing_if = "Vec::is_empty")]
         tool_calls: Vec<WireCall<'a>>,
     },
@@ -70,11 +71,17 @@ struct Invocation<'a> {
     arguments: &'a str,
 }
 
-pub(super) fn body(settings: &ModelSettings, request: &Request<'_>) -> Result<Vec<u8>, ModelError> {
+pub(super) fn body(
+    settings: &ModelSettings,
+    request: &Request<'_>,
+    cap_key: &str,
+) -> Result<Vec<u8>, ModelError> {
     let system = (!request.instructions.is_empty())
         .then_some(WireMessage::System { content: request.instructions });
-    let extra = settings.extra_for(request);
-    let is_capped = extra.contains_key("max_tokens") || extra.contains_key("max_completion_tokens");
+    let mut extra = settings.extra_for(request);
+    if let Some(tokens) = request.max_output.filter(|_| settings.own_cap().is_none()) {
+        extra.to_mut().insert(cap_key.to_owned(), tokens.into());
+    }
     let body = Body {
         model: &settings.model,
         messages: system.into_iter().chain(request.messages.iter().map(message)).collect(),
@@ -82,7 +89,7 @@ pub(super) fn body(settings: &ModelSettings, request: &Request<'_>) -> Result<Ve
         stream: true,
         stream_options: (!extra.contains_key("stream_options"))
             .then_some(StreamOptions { include_usage: true }),
-        max_completion_tokens: request.max_output.filter(|_| !is_capped),
+
         extra,
     };
     serde_json::to_vec(&body).map_err(ModelError::refused)
@@ -95,10 +102,8 @@ fn message(message: &Message) -> WireMessage<'_> {
             WireMessage::Tool { tool_call_id: call_id, content }
         }
         Message::Assistant(Reply { text, reasoning, echo, calls }) => {
-            // DeepSeek requires the reasoning behind a call back. Groq, which sends it under another
-            // key, refuses it.
-            let is_wanted = !calls.is_empty()
-                && echo.as_ref().is_some_and(|echo| echo.as_str() == REASONING_CONTENT);
+            // The reasoning behind a call goes back under the key that it came under.
+            let key = echo.as_ref().filter(|_| !calls.is_empty()).map(Json::as_str);
             let calls = calls.iter().map(|call| WireCall {
                 id: &call.id,
                 function: Invocation {
@@ -108,7 +113,8 @@ fn message(message: &Message) -> WireMessage<'_> {
             });
             WireMessage::Assistant {
                 content: text,
-                reasoning_content: is_wanted.then_some(reasoning),
+                reasoning_content: (key == Some(REASONING_CONTENT)).then_some(reasoning),
+                reasoning: (key == Some(REASONING)).then_some(reasoning),
                 tool_calls: calls.collect(),
             }
         }

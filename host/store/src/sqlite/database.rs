@@ -154,6 +154,8 @@ fn connect(path: &Path, migrations: &[&str]) -> Result<Connection, Failure> {
     let mut connection = Connection::open(path)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_PAGES)?;
+    // On macOS a plain sync leaves data in the drive's cache.
+    connection.pragma_update(None, "fullfsync", true)?;
     // A checkpoint syncs twice, which every short command would pay for as it exits.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     schema::migrate(&mut connection, migrations)?;
@@ -171,6 +173,12 @@ fn create(path: &Path) -> Result<(), Failure> {
     let draft = path.with_extension("new");
     host_core::disk::write_atomically(&draft, b"", host_core::disk::Readers::Owner)?;
     Connection::open(&draft)?.pragma_update(None, "journal_mode", "WAL")?;
+    // SQLite would apply the log of a deleted database to this one.
+    for log in ["-wal", "-shm"].map(|ending| format!("{}{ending}", path.display())) {
+        if Path::new(&log).exists() {
+            std::fs::remove_file(log)?;
+        }
+    }
     std::fs::rename(&draft, path)?;
     Ok(path.parent().map_or(Ok(()), host_core::disk::sync_folder)?)
 }

@@ -1,7 +1,7 @@
 //! Reads a file on the call's own thread. Wasmtime's stream would change thread for every 64 KiB.
 
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -35,16 +35,31 @@ pub(super) fn link(types: &mut LinkerInstance<'_, State>) -> wasmtime::Result<()
     )
 }
 
+/// Into the room that `bytes` has.
+#[cfg(unix)]
+fn read_at(file: &File, bytes: &mut Vec<u8>, position: u64) -> io::Result<usize> {
+    Ok(rustix::io::retry_on_intr(|| {
+        rustix::io::pread(file, rustix::buffer::spare_capacity(bytes), position)
+    })?)
+}
+
+#[cfg(not(unix))]
+fn read_at(mut file: &File, bytes: &mut Vec<u8>, position: u64) -> io::Result<usize> {
+    io::Seek::seek(&mut file, io::SeekFrom::Start(position))?;
+    io::Read::read_to_end(&mut io::Read::take(file, bytes.capacity() as u64), bytes)
+}
+
 #[async_trait::async_trait]
 impl InputStream for Reader {
     fn read(&mut self, size: usize) -> StreamResult<Bytes> {
-        let (mut file, size) = (&*self.file, size.min(LARGEST_READ));
+        let size = size.min(LARGEST_READ);
+        if size == 0 {
+            return Ok(Bytes::new());
+        }
         let mut bytes = Vec::with_capacity(size);
-        let read = file
-            .seek(SeekFrom::Start(self.position))
-            .and_then(|_| file.take(size as u64).read_to_end(&mut bytes));
+        let read = read_at(&self.file, &mut bytes, self.position);
         match read.map_err(|error| StreamError::LastOperationFailed(error.into()))? {
-            0 if size > 0 => return Err(StreamError::Closed),
+            0 => return Err(StreamError::Closed),
             length => self.position += length as u64,
         }
         Ok(bytes.into())

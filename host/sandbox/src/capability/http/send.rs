@@ -140,6 +140,10 @@ impl Exchange {
         let mut request = reqwest::Request::new(parts.method, url);
         *request.headers_mut() = parts.headers;
         let body = self.collect(body, |error| error.to_string()).await?;
+        // Some servers answer 411 without it, and hyper adds none for an empty body.
+        if body.is_empty() && matches!(request.method().as_str(), "POST" | "PUT" | "PATCH") {
+            request.headers_mut().insert(http::header::CONTENT_LENGTH, 0.into());
+        }
         *request.body_mut() = (!body.is_empty()).then(|| body.into());
         *request.timeout_mut() = options.first_byte_timeout;
         if let Some(stand_in) = &self.stand_in {

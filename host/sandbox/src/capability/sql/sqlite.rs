@@ -1,4 +1,5 @@
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Instant;
 
@@ -94,6 +95,10 @@ fn run(path: &Path, batch: &Batch, waiting: Weak<()>) -> Result<Vec<Rows>, Failu
     let is_over = move || Instant::now() > deadline || waiting.strong_count() == 0;
     connection.busy_timeout(batch.timeout.0.min(std::time::Duration::from_secs(3600)))?;
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DEFENSIVE, true)?;
+    // This loads the schema, before the limits that are meant for statements.
+    let parents = referred_to(&connection, batch.access)?;
+    // Or a misspelt "column" would be taken for a string.
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_DQS_DML, false)?;
     connection.set_limit(Limit::SQLITE_LIMIT_ATTACHED, 0)?;
     connection.set_limit(Limit::SQLITE_LIMIT_COLUMN, MOST_COLUMNS)?;
     connection
@@ -104,20 +109,43 @@ fn run(path: &Path, batch: &Batch, waiting: Weak<()>) -> Result<Vec<Rows>, Failu
         "BEGIN IMMEDIATE"
     })?;
     connection.progress_handler(CLOCK_INTERVAL, Some(is_over.clone()))?;
-    connection.authorizer(Some(authorise))?;
+    let drops_parent = Arc::new(AtomicBool::new(false));
+    let noted = Arc::clone(&drops_parent);
+    connection.authorizer(Some(move |context: AuthContext<'_>| match context.action {
+        AuthAction::DropTable { table_name }
+            if parents.iter().any(|parent| parent.eq_ignore_ascii_case(table_name)) =>
+        {
+            noted.store(true, Ordering::Relaxed);
+            Authorization::Deny
+        }
+        _ => authorise(context),
+    }))?;
 
     let mut bytes = 0;
     let results = batch
         .statements
         .iter()
         .map(|statement| run_one(&connection, statement, batch, &mut bytes))
-        .collect::<Result<_, _>>()?;
+        .collect::<Result<_, _>>();
+    if drops_parent.load(Ordering::Relaxed) {
+        return Err(Failure::Forbidden(
+            "another table refers to it, and would lose rows; drop that one first, in a call of its own",
+        ));
+    }
+    let results = results?;
     if is_over() {
         return Err(Failure::TimedOut);
     }
     connection.authorizer(None::<fn(AuthContext<'_>) -> Authorization>)?;
     connection.execute_batch("COMMIT")?;
     Ok(results)
+}
+
+/// The tables that another's foreign key names, if the batch could drop one.
+fn referred_to(connection: &Connection, access: Access) -> rusqlite::Result<Vec<String>> {
+    let parents = "SELECT keys.\"table\" FROM sqlite_schema AS child, pragma_foreign_key_list(child.name) AS keys
+        WHERE ? AND child.type = 'table' AND child.name <> keys.\"table\" COLLATE NOCASE";
+    connection.prepare(parents)?.query_map([access == Access::Write], |row| row.get(0))?.collect()
 }
 
 fn authorise(context: AuthContext<'_>) -> Authorization {
@@ -154,10 +182,17 @@ fn run_one(
         return Err(Failure::Writes);
     }
     // SQLite numbers `$2` by where it first stands, and PostgreSQL by its digits.
-    let position = |index| {
-        prepared.parameter_name(index).and_then(|name| name[1..].parse().ok()).unwrap_or(index)
+    let position = |index| match prepared.parameter_name(index) {
+        Some(name) if name.starts_with('$') => name[1..].parse().map_err(|_| {
+            Failure::Other(
+                ErrorKind::InvalidInput,
+                format!("`{name}` is no parameter here; write $1, or CAST($1 AS text)"),
+            )
+        }),
+        name => Ok(name.and_then(|name| name[1..].parse().ok()).unwrap_or(index)),
     };
-    let positions: Vec<usize> = (1..=prepared.parameter_count()).map(position).collect();
+    let positions =
+        (1..=prepared.parameter_count()).map(position).collect::<Result<Vec<usize>, _>>()?;
     statement.check_count(positions.iter().copied().max().unwrap_or(0))?;
     for (index, position) in (1..).zip(positions) {
         prepared.raw_bind_parameter(

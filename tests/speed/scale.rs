@@ -16,8 +16,10 @@ use crate::measure::{Cost, cost_of, high_water_megabytes};
 /// What is measured, and through which interface.
 type Rows = Vec<(String, Cost)>;
 
-/// Each with its usual size.
-const JOBS: &[(&str, usize, fn(usize) -> Rows)] = &[
+/// What grows, its usual size, and what measures it at a size.
+type Job = (&'static str, usize, fn(usize) -> Rows);
+
+const JOBS: &[Job] = &[
     ("plugins", 100, plugins),
     ("sessions in the store", 10_000, sessions),
     ("steps in a session", 1000, steps),

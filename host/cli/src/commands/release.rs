@@ -32,8 +32,8 @@ pub(super) async fn dispatch(
                 .map(|difference| global.report(&difference, views::difference(&difference)));
         }
         Release::Promote { name, percent, users, all, accept_drop } => {
-            let canary =
-                (percent.is_some() || !users.is_empty()).then(|| Reach::Canary { users, percent });
+            let canary = (percent.is_some() || !users.is_empty())
+                .then_some(Reach::Canary { users, percent });
             release::promote(
                 harness,
                 &name,

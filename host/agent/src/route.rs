@@ -131,7 +131,11 @@ impl Candidate {
     async fn window(&self) -> Option<u64> {
         match self.window {
             Some(window) => Some(window.get()),
-            None => *self.served_window.get_or_init(|| self.model.window()).await,
+            // Silence is not kept, since Ollama tells only once its model is loaded.
+            None => {
+                let ask = async || self.model.window().await.map(Some).ok_or(());
+                self.served_window.get_or_try_init(ask).await.ok().copied().flatten()
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use host_core::{Cluster, Notice, SessionId, Status, Store, text};
+use host_core::{Notice, SessionId, Status, Store, text};
 use host_harness::{Brakes, Error, Harness, Reloading, ServeSettings, Snapshot, Watch, Worked};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
@@ -204,7 +204,7 @@ impl Service {
     /// It goes on through a drain, in which sessions are still followed and cancelled.
     async fn hear_notices(self: Arc<Self>) {
         let Some(cluster) = self.store.cluster() else { return };
-        let mut notices = Cluster::notices(cluster);
+        let mut notices = cluster.notices();
         while let Some(notice) = self.stopping.run_until_cancelled(notices.recv()).await {
             match notice {
                 Ok(Notice::Appended(session)) => self.hub.alert(&session),

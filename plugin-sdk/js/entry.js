@@ -9,7 +9,7 @@ import * as settings from "agent-host:plugin/settings@1.0.0";
 import * as sql from "agent-host:plugin/sql@1.0.0";
 
 import * as exported from "../plugin.js";
-import { NoMatch, ToolError, host, useHost } from "./host.js";
+import { NoMatch, ToolError, host, unheeded, useHost } from "./host.js";
 import { declared } from "./index.js";
 
 /** @type {(imported: Function) => (...values: any[]) => any} */
@@ -48,7 +48,11 @@ const functions = new Map(
 );
 
 /** @param {unknown} value */
-const answer = (value) => ({ tag: "value", val: JSON.stringify(value ?? null) });
+function answer(value) {
+  const [failed] = unheeded;
+  if (failed) throw failed;
+  return { tag: "value", val: JSON.stringify(value ?? null) };
+}
 
 /** @param {any} error */
 function failure(error) {

@@ -1,6 +1,8 @@
 // The host as a tool sees it: the real one in a component, and a fake in a unit test.
 
-/** @typedef {"invalid_input" | "not_found" | "denied" | "unavailable" | "timeout" | "failed"} ErrorKind */
+const KINDS = /** @type {const} */ (["invalid_input", "not_found", "denied", "unavailable", "timeout", "failed"]);
+
+/** @typedef {(typeof KINDS)[number]} ErrorKind */
 /** @typedef {[string, string][]} Headers */
 /**
  * Values pass as JSON text.
@@ -27,6 +29,7 @@ export class ToolError extends Error {
    * @param {string} message
    */
   constructor(kind, message) {
+    if (!KINDS.includes(kind)) throw new TypeError(`the kind of the error "${message}" must be one of ${KINDS.join(", ")}, not ${kind}`);
     super(message);
     this.kind = kind;
   }
@@ -34,6 +37,13 @@ export class ToolError extends Error {
 
 /** The tool worked and found nothing, which is not an error. Say what was looked for. */
 export class NoMatch extends Error {}
+
+/**
+ * The failed requests of this call whose status the tool has not looked at.
+ *
+ * @type {Set<ToolError>}
+ */
+export const unheeded = new Set();
 
 /** @type {Host | undefined} */
 let current;

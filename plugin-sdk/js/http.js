@@ -1,6 +1,6 @@
 // HTTP requests to a granted server. The host adds the slot's secrets, and follows no redirect.
 
-import { ToolError, host } from "./host.js";
+import { ToolError, host, unheeded } from "./host.js";
 
 /** @typedef {{ query?: Record<string, string | number | boolean>, headers?: Record<string, string>, json?: unknown, body?: string }} Options */
 
@@ -28,7 +28,7 @@ export function request(method, slot, path, { query = {}, headers = {}, json, bo
   let url = path.replace(/[^\x21-\x7e]+|["<>`{}|^]/g, encodeURIComponent);
   if (!/^https?:\/\//.test(url)) {
     const address = host().address(slot);
-    if (!address) throw new ToolError("denied", `\`http.${slot}\` is not granted`);
+    if (!address) throw new ToolError("denied", `that takes \`http.${slot}\` in the plugin's needs and in its grants`);
     url = `${address}/${url.replace(/^\//, "")}`;
   }
   for (const [name, values] of Object.entries(query)) {
@@ -37,16 +37,42 @@ export function request(method, slot, path, { query = {}, headers = {}, json, bo
   const sent = new Map(json === undefined ? [] : [["content-type", "application/json"]]);
   Object.entries(headers).forEach(([name, value]) => sent.set(name.toLowerCase(), value));
   const content = new TextEncoder().encode(json === undefined ? body : JSON.stringify(json));
-  const response = host().send(method.toUpperCase(), url, [...sent], content);
+  return responseOf(host().send(method.toUpperCase(), url, [...sent], content));
+}
 
-  /** The body of a success. Any other status throws the kind of error that it means. */
-  function text() {
-    const said = new TextDecoder().decode(response.body);
-    if (response.status >= 200 && response.status < 300) return said;
-    const kind = KINDS.find(([, statuses]) => statuses.includes(response.status))?.[0] ?? "failed";
-    throw new ToolError(kind, `the server answered ${response.status}: ${said.slice(0, 500).trim()}`);
+/**
+ * A failure that the tool never looks at fails the call, so that no refused request passes for done.
+ *
+ * @param {{ status: number, headers: import("./host.js").Headers, body: Uint8Array }} received
+ */
+function responseOf({ status, headers, body }) {
+  const said = () => new TextDecoder().decode(body);
+  const kind = KINDS.find(([, statuses]) => statuses.includes(status))?.[0] ?? "failed";
+  const failure = status >= 200 && status < 300 ? undefined : new ToolError(kind, `the server answered ${status}: ${said().slice(0, 500).trim()}`);
+  if (failure) unheeded.add(failure);
+  const heed = () => failure && unheeded.delete(failure);
+
+  /** Any status but a success throws the kind of error that it means. */
+  function success() {
+    heed();
+    if (failure) throw failure;
   }
-  return { ...response, headers: Object.fromEntries(response.headers), text, json: () => JSON.parse(text()) };
+  /** The body of a success. */
+  function text() {
+    success();
+    return said();
+  }
+  return {
+    get status() {
+      heed();
+      return status;
+    },
+    headers: Object.fromEntries(headers),
+    body,
+    success,
+    text,
+    json: () => JSON.parse(text()),
+  };
 }
 
 /** @type {(slot: string, path: string, options?: Options) => ReturnType<typeof request>} */

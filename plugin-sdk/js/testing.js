@@ -6,7 +6,7 @@ import { ToolError, useHost } from "./host.js";
  * Answers what it is given, and refuses the rest, until it is called again.
  *
  * @param {object} [answers]
- * @param {Record<string, [number, unknown]>} [answers.http] By `"GET /path?query"`: a status, and text or JSON.
+ * @param {Record<string, [number, unknown]>} [answers.http] By `"GET /path"`, with or without its query: a status, and text or JSON.
  * @param {Record<string, object[]>} [answers.rows] By statement.
  * @param {Record<string, [number, string]>} [answers.commands]
  * @param {Record<string, unknown>} [answers.tools]
@@ -18,11 +18,12 @@ export function fake({ http = {}, rows = {}, commands = {}, tools = {}, settings
   const asked = [];
   /** @type {Map<string, Uint8Array>} */
   const stored = new Map();
-  /** @type {<T>(answers: Record<string, T>, question: string) => T} */
-  const answer = (answers, question) => {
-    asked.push(question);
-    if (!Object.hasOwn(answers, question)) throw new ToolError("denied", `the fake has no answer to ${question}`);
-    return answers[question];
+  /** @type {<T>(answers: Record<string, T>, ...forms: string[]) => T} */
+  const answer = (answers, ...forms) => {
+    asked.push(forms[0]);
+    const known = forms.find((form) => Object.hasOwn(answers, form));
+    if (known === undefined) throw new ToolError("denied", `the fake has no answer to ${forms[0]}`);
+    return answers[known];
   };
   /** @param {object[]} found */
   const result = (found) => ({ columns: Object.keys(found[0] ?? {}), rows: found.map(Object.values), truncated: false, changed: 0 });
@@ -30,7 +31,8 @@ export function fake({ http = {}, rows = {}, commands = {}, tools = {}, settings
     key: "test-key",
     address: () => "http://fake",
     send(method, url) {
-      const [status, body] = answer(http, `${method} ${url.replace("http://fake", "")}`);
+      const request = `${method} ${url.replace("http://fake", "")}`;
+      const [status, body] = answer(http, request, request.split("?")[0]);
       return { status, headers: [], body: new TextEncoder().encode(typeof body === "string" ? body : JSON.stringify(body)) };
     },
     sql: (_, statements) => JSON.stringify(statements.map(({ text }) => result(answer(rows, text)))),

@@ -2,6 +2,7 @@
 
 import gc
 import importlib
+import importlib.util
 import os
 import sys
 import traceback
@@ -13,8 +14,6 @@ from wit_world.exports import tools as exported
 from wit_world.imports import commands, http_grants, key_value, plugins, progress, settings, sql, types
 
 from host_sdk import NoMatch, ToolError, _host, _preload, _tools
-
-KINDS: dict[type[Exception], _host.ErrorKind] = {FileNotFoundError: "not_found", PermissionError: "denied"}
 
 
 def ask(function: Callable[..., Any], *arguments: Any) -> Any:
@@ -85,8 +84,10 @@ class Tools:
             return types.Answer_NoMatch(str(nothing))
         except ToolError as error:
             raise failure(error.kind, str(error)) from None
+        except FileNotFoundError as error:
+            raise failure(*explain_missing(error)) from None
         except Exception as error:
-            raise failure(KINDS.get(type(error), "failed"), explain(error)) from None
+            raise failure("denied" if isinstance(error, PermissionError) else "failed", explain(error)) from None
         finally:
             sys.stdout.flush()
             sys.stderr.flush()
@@ -103,9 +104,19 @@ def explain(error: Exception) -> str:
     return f"{type(error).__name__}: {error} (at {file.removeprefix(OWN_FOLDER)}:{line})"
 
 
+def explain_missing(error: FileNotFoundError) -> tuple[_host.ErrorKind, str]:
+    """To WASI, a folder that is not granted is one that does not exist."""
+    root, folder, *below = [*str(error.filename).split("/"), ""]
+    if not root and below[1:] and not os.path.isdir(f"/{folder}"):
+        return "denied", f"that takes `dirs.{folder}` in the plugin's needs and in its grants: {explain(error)}"
+    return "not_found", explain(error)
+
+
 HOST = RealHost()
 _host.hosts.append(HOST)
-OWN_FOLDER = os.path.dirname(str(importlib.import_module("plugin").__file__)) + "/"
+OWN_FOLDER = os.path.dirname(getattr(importlib.util.find_spec("plugin"), "origin", "")) + "/"
+with _preload.no_variables_for(OWN_FOLDER):
+    importlib.import_module("plugin")
 _preload.preload()
 RANDOM = sys.modules.get("random")
 # A collection would touch every page of the snapshot, and each touched page must be reset after the call.

@@ -79,7 +79,13 @@ pub fn call<Arguments: DeserializeOwned, R: Reply>(
     arguments: &str,
 ) -> Result<Answer> {
     let size_hint = arguments.len();
-    let arguments = serde_json::from_str(arguments).map_err(Error::invalid_input)?;
+    // The schema of a nested struct takes any key, and a misspelt one must not fall to its default.
+    let (mut reader, mut unknown) = (serde_json::Deserializer::from_str(arguments), None);
+    let arguments = serde_ignored::deserialize(&mut reader, |key| unknown = Some(key.to_string()))
+        .map_err(Error::invalid_input)?;
+    if let Some(key) = unknown {
+        return Err(Error::invalid_input(format_args!("there is no argument `{key}`")));
+    }
     Ok(match run(arguments).into_found()? {
         // A long text is the usual large answer, and serde_json escapes one a byte at a time.
         Found::Match(ref value)

@@ -93,7 +93,10 @@ impl Request {
             self.path
         } else {
             let address = imports::address(&self.slot).ok_or_else(|| {
-                Error::denied(format_args!("`http.{}` is not granted", self.slot))
+                Error::denied(format_args!(
+                    "that takes `http.{}` in the plugin's needs and in its grants",
+                    self.slot
+                ))
             })?;
             let separator =
                 if self.path.is_empty() || self.path.starts_with(['/', '?']) { "" } else { "/" };
@@ -106,6 +109,7 @@ impl Request {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[must_use = "the server may have refused: call `success()`, or look at `status`"]
 pub struct Response {
     pub status: u16,
     /// With names in lower case.

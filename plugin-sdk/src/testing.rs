@@ -103,7 +103,11 @@ pub(crate) mod imports {
         _: &[(String, String)],
         _: &[u8],
     ) -> Result<Response> {
-        answer(&format!("{method} {}", url.trim_start_matches(ADDRESS)), |fake| &fake.responses)
+        let request = format!("{method} {}", url.trim_start_matches(ADDRESS));
+        answer(&request, |fake| &fake.responses).or_else(|refusal| {
+            let without_query = request.split('?').next().unwrap_or_default();
+            FAKE.with_borrow(|fake| fake.responses.get(without_query).cloned()).ok_or(refusal)
+        })
     }
 
     pub(crate) mod http_grants {

@@ -43,10 +43,15 @@ fn try_every_helper(site: &Site, fixture: &str, file: &str) {
     let needs = "sql.db = {}\nkv.notes = {}\ncommands.say.optional = true\nplugins.files.optional = true\ndirs.data = {}";
     site.edit("tickets/plugin.toml", "[needs]", &format!("[needs]\n{needs}"));
 
+    site.edit("tickets/plugin.toml", "https://tickets.example", "https://tickets.example/v1");
+    site.host(["plugin", "add", "tickets", "--config", "site/host.toml"])
+        .exits(1)
+        .says("older than its sources");
+
     site.host(["plugin", "test", "tickets"])
         .exits(0)
         .says("printed: a log line")
-        .says("3 passed, 0 failed");
+        .says("4 passed, 0 failed");
     site.write("tickets/dev.toml", "[grants.files]\ndirs.workspace.path = \"sdk\"\n[grants.tickets]\nplugins.files = {}\nhttp.api.url = \"http://127.0.0.1\"\nsql.db.path = \"empty.db\"\nkv.notes = {}\ndirs.data.path = \"sdk\"");
     site.write("tickets/empty.db", "");
     site.host(["call", "--plugin", "tickets", "delegate"]).exits(0).says("wit/");
@@ -96,6 +101,15 @@ fn python() {
     let (first, second) = (ordinary(), ordinary());
     assert_eq!(first.as_array().unwrap()[..3], ["2027-01-02T17:30:00+08:00", "磁盘", "2027-02-28"]);
     assert_ne!(first[3], second[3]);
+
+    site.edit(
+        "tickets/plugin.py",
+        "get_settings =",
+        "import os\nREGION = os.getenv(\"REGION\")\nget_settings =",
+    );
+    site.host(["plugin", "pack", "tickets"])
+        .exits(1)
+        .says("read the variable REGION inside a tool");
 }
 
 #[test]

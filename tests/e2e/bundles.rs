@@ -159,6 +159,45 @@ fn a_later_bundle_keeps_the_sites_own_settings_and_revocations() {
 }
 
 #[test]
+fn a_later_bundle_widens_no_audience_and_brings_back_no_removed_plugin() {
+    let origin = origin();
+    let site = destination(&origin);
+    site.host(INSTALL).exits(0);
+    site.edit("host.toml", "auto_approve =", "allow.groups = [\"hr\"]\nauto_approve =");
+    site.host(["plugin", "remove", "vendor"]).exits(0);
+
+    site.host(INSTALL).exits(0).says("`vendor` is left out");
+
+    assert!(site.read("host.toml").contains("[\"hr\"]"));
+    site.host(["plugin", "list"]).never_says("vendor");
+}
+
+#[test]
+fn an_older_bundle_says_so_before_it_asks() {
+    let origin = origin();
+    let first = fs::read(origin.path("b.tar")).unwrap();
+    second_edition(&origin);
+    let site = destination(&origin);
+    site.host(INSTALL).exits(0).never_says("is older");
+    site.write("../b.tar", first);
+
+    site.host(INSTALL).says("its `vendor` is older");
+}
+
+#[test]
+fn a_bundle_takes_only_skills_from_their_folder() {
+    let origin = origin();
+    origin.write("skills/tea/SKILL.md", "---\ndescription: Tea.\n---\nBrew.");
+    for private in [".git/config", "tea/.env", "drafts/notes.md"] {
+        origin.write(&format!("skills/{private}"), "private");
+    }
+
+    create(&origin);
+
+    assert_eq!(origin.shell("tar tf b.tar | grep skills").stdout, "files/skills/tea/SKILL.md\n");
+}
+
+#[test]
 fn a_changed_cut_unsigned_or_escaping_bundle_changes_nothing() {
     let origin = origin();
     let site = destination(&origin);

@@ -137,10 +137,22 @@ fn free_text_never_stands_in_a_script() {
     for (program, args) in [
         ("env", r#"["A=1", "sh", "-c", "echo {w}"]"#),
         ("bash", r#"["-c", "-x", "echo {w}"]"#),
+        ("bash", r#"["-eu", "-o", "nounset", "-c", "echo {w}"]"#),
         ("perl", r#"["-E", "say {w}"]"#),
     ] {
         grant(program, args).host(["doctor"]).exits(1).says("stands in a script");
     }
     let site = grant("sh", r#"["-ec", "echo \"$1\"", "sh", "{w}"]"#);
     assert_eq!(site.value("reach_act", run("x", json!({"w": "a; id"}))), json!([0, "a; id\n"]));
+}
+
+#[test]
+fn no_write_grant_reaches_a_script_however_it_is_named() {
+    for rest in [r#"["data/run.sh"]"#, r#"["-e", "data/run.sh"]"#, r#"["run.sh"], cwd = "data""#] {
+        let site = reach_site(&format!("commands.x = {{ program = \"sh\", args = {rest} }}"));
+        site.write("data/run.sh", "");
+        site.configure("[grants.files]\ndirs.workspace = { path = \"data\", access = \"write\" }");
+
+        site.host(["doctor"]).exits(1).says("a granted program");
+    }
 }

@@ -130,3 +130,15 @@ fn dir_is_not_given_to_a_third_party_plugin() {
         .exits(0)
         .says("private");
 }
+
+#[test]
+fn state_beside_the_config_leaves_the_pins_alone() {
+    let site = site();
+    site.install("echo", "");
+    site.write("host.toml", "state_dir = \".\"");
+    let pins = site.read("host.lock");
+
+    site.host(["sessions"]).exits(0);
+
+    assert_eq!(site.read("host.lock"), pins);
+}

@@ -107,10 +107,10 @@ fn search_covers_a_tree_with_context_and_says_what_it_skipped() {
             site.value(&tool("search"), json!({"pattern": "(?i)^error", "context": 1})),
             json!({"files": files, "notes": notes})
         );
-        assert_eq!(
-            site.value(&tool("search"), json!({"pattern": "(?i)error", "glob": "*.txt"}))["files"],
-            json!([files[1]])
-        );
+        for glob in ["*.txt", "**/*.txt", "sub/**/*.txt", "*.{txt,md}"] {
+            let found = site.value(&tool("search"), json!({"pattern": "(?i)error", "glob": glob}));
+            assert_eq!(found["files"], json!([files[1]]), "{glob}");
+        }
         assert_eq!(
             site.call(&tool("search"), json!({"pattern": "FATAL"})).exits(0).json()["status"],
             "no_match"

@@ -270,3 +270,20 @@ fn a_branch_that_fails_is_not_hidden_by_an_answer_or_a_question() {
     site.host(["approve", "s"]).exits(2).says("waits for nothing");
     site.host(["trace", "s"]).says(r#"{"since":["2026-01-02"]}"#);
 }
+
+#[test]
+fn a_cache_gives_nothing_of_a_braked_tool_and_no_grant_reaches_an_inner_graph() {
+    let site =
+        graph_site("start = 'a'\nnodes.a = { tool = 'probe_count', cache.max_age = '1h' }", "");
+    let run = |session| site.host(["run", "--graph", "g", "--session", session, "x"]);
+    ["first", "second"].map(run).into_iter().for_each(|ran| drop(ran.exits(0)));
+    assert_eq!(events(&site, "second", "cached").len(), 1);
+
+    site.host(["brake", "on", "--tool", "probe_count"]).exits(0);
+    site.forgo_replay("third");
+    run("third").exits(130).says("a brake is on");
+
+    site.write("graphs/g.toml", "start = 'a'\nnodes.a.graph = '../data/inner.toml'");
+    site.write("data/inner.toml", "start = 'a'\nnodes.a.value = '1'");
+    site.call("probe_count", json!({})).exits(1).says("a graph");
+}

@@ -368,8 +368,11 @@ fn the_http_plugin_reads_sends_and_pages() {
         .route("/api/json", get(async || axum::Json(json!({"id": 7}))))
         .route(
             "/api/gbk",
-            get(async || ([("content-type", "text/plain; charset=GBK")], &b"\xb4\xc5\xc5\xcc"[..])),
+            get(async || {
+                ([("content-type", "text/plain; charset=GBK; a=b")], &b"\xb4\xc5\xc5\xcc"[..])
+            }),
         )
+        .route("/api/garbled", get(async || vec![0xff_u8; 40_000]))
         .route("/api/long", get(async || "x".repeat(40_000)))
         .route("/api/gone", get(async || (StatusCode::NOT_FOUND, "no such ticket")));
     let web = Web::start(routes);
@@ -384,6 +387,8 @@ fn the_http_plugin_reads_sends_and_pages() {
             site.value(&tool("get"), json!({"url": "/gbk", "server": "tickets"}))["body"],
             "磁盘"
         );
+        let garbled = site.value(&tool("get"), json!({"url": "/garbled"}))["more"].to_string();
+        assert!(garbled.contains("not all UTF-8") && garbled.contains("offset="), "{garbled}");
         assert_eq!(
             site.value(&tool("get"), json!({"url": "/long"}))["more"],
             "the body has 40000 bytes: repeat with offset=32768"

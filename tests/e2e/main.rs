@@ -21,6 +21,7 @@ mod improving;
 mod library;
 mod limits;
 mod loader;
+mod manual;
 mod mcp;
 mod memory;
 mod migration;

@@ -77,6 +77,29 @@ fn bad_input_and_calls_that_spin_hold_up_nothing() {
 }
 
 #[test]
+fn only_a_well_formed_request_runs_and_only_a_request_is_answered() {
+    let site = probe_site("");
+    let mut client = serve(&site, &[]);
+    let lines = [
+        r#"{"id": 90, "method": "tools/call", "params": {"name": "probe_count"}}"#,
+        r#"["2.0", 91, "tools/call", {"name": "probe_count"}]"#,
+        r#"{"jsonrpc": "2.0", "method": "notifications/cancelled", "params": 3}"#,
+        r#"{"jsonrpc": "2.0", "id": {}, "result": 3}"#,
+    ];
+    lines.into_iter().for_each(|line| client.send_line(line));
+
+    client.call("probe_count", json!({}));
+
+    let refusals =
+        client.others.iter().map(|message| (message.get("id"), &message["error"]["code"]));
+    assert_eq!(
+        Vec::from_iter(refusals),
+        [(Some(&json!(90)), &json!(-32600)), (None, &json!(-32600))]
+    );
+    site.host(["mcp"]).exits(0);
+}
+
+#[test]
 fn a_trusted_or_removed_plugin_is_noticed_and_a_revoked_grant_is_gone_from_the_next_call() {
     let site = probe_site("");
     site.write("data/a", "here");

@@ -132,6 +132,28 @@ fn at_a_terminal_it_is_a_chat_in_which_the_models_text_stays_text() {
 }
 
 #[test]
+fn a_chat_that_waits_at_its_prompt_can_be_terminated() {
+    let (site, _model) = with_model(site(), [Reply::text("one")]);
+    let mut terminal = site.terminal(["run"]);
+    terminal.wait_for_prompt("\u{1b}[?2004h", 1);
+    terminal.answer("> ", "hi\r");
+    terminal.wait_for_prompt("\u{1b}[?2004h", 2);
+
+    terminal.terminate().exits(130);
+}
+
+#[test]
+fn a_call_in_the_text_never_runs_with_a_rounded_number() {
+    let call =
+        r#"[TOOL_CALLS][{"name": "probe_count", "arguments": {"id": 123456789012345678901234}}]"#;
+    let (site, model) = with_model(probe_site(""), [Reply::text(call), Reply::text("done")]);
+
+    site.host(["run", "hi"]).exits(0);
+
+    assert!(!model.requests().pop().unwrap().to_string().contains("1.23456"));
+}
+
+#[test]
 fn each_call_gets_a_fresh_instance_and_its_own_key() {
     let calls =
         ["probe_count", "probe_count", "probe_key", "probe_key"].map(|tool| (tool, json!({})));

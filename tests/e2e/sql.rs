@@ -51,6 +51,9 @@ fn behaves(database: &str, prepare: impl Fn(&Site), forbidden: &[&str]) {
             )
         );
     }
+    let renamed =
+        site.value("reach_act", sql(&["WITH t AS (SELECT 1) UPDATE teams SET name = name"]));
+    assert_eq!(renamed[0]["changed"], 3);
     site.error("denied", "reach_look", sql(&["SELECT 1", "SELECT 2"]));
     for tool in ["reach_look", "reach_act"] {
         site.error("invalid_input", tool, sql(&["SELECT 1; DELETE FROM teams"]));
@@ -155,6 +158,11 @@ fn postgres_keeps_statements_inside_their_grant() {
     assert_eq!(
         typed[0]["rows"][0],
         json!([true, "9007199254740993", {"a": 1}, "2027-01-02", "{1}"])
+    );
+    let long = "[1234567890123456789012]";
+    assert_eq!(
+        site.value("reach_look", sql(&[&format!("SELECT '{long}'::jsonb")]))[0]["rows"][0][0],
+        long
     );
     assert_eq!(server.admin("SELECT count(*) FROM teams"), "2");
 }

@@ -53,9 +53,11 @@ pub(crate) fn calls_beside_a_peer() {
         );
         report(&format!("server CPU for an echo of {size} bytes"), times[0], "peer", times[1]);
     }
-    let [ours, theirs] =
-        [&ours, &theirs].map(|client| high_water_megabytes(client.child.id()).unwrap());
+    let processes = [&ours, &theirs].map(|client| client.child.id());
+    let [ours, theirs] = processes.map(|process| high_water_megabytes(process).unwrap());
     println!("peak memory: {ours:.1} MB, peer {theirs:.1} MB");
+    let [ours, theirs] = processes.map(|process| status_megabytes(process, "RssAnon:").unwrap());
+    println!("memory that no other process shares: {ours:.1} MB, peer {theirs:.1} MB");
 }
 
 fn cpu_per_call(client: &mut McpClient, tool: &str, size: usize, calls: u32) -> Duration {

@@ -316,8 +316,13 @@ impl Loop {
         context: Context,
     ) -> Result<Called, StoreError> {
         let Some((aids, own)) = self.aids.as_ref().zip(BuiltIn::of(call)) else {
-            let arguments = self.translator(conversation, &self.specs).expanded(call);
-            return self.tools.call(&call.tool, &arguments, &context).await;
+            return match self.translator(conversation, &self.specs).expanded(call) {
+                Ok(arguments) => self.tools.call(&call.tool, &arguments, &context).await,
+                Err(why) => Ok(Called::Blocked(format!(
+                    "the arguments of {} cannot be made: {why}",
+                    call.tool
+                ))),
+            };
         };
         let changes_memory = matches!(own, BuiltIn::Remember(_));
         let ceiling =

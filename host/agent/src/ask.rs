@@ -34,11 +34,10 @@ impl Loop {
             Ok(true) => return Ok(Ok(())),
             Ok(false) => {}
         }
-        // Some servers cut a prompt that is too long, and say nothing.
+
         let tokens = conversation.tokens_in(shares).max(Usage::estimate(shares.total()));
-        if let Some(window) = self.window(conversation).filter(|&window| tokens > window) {
-            let error = ModelError::Overflow(format!("about {tokens} tokens, of {window}"));
-            return Ok(Err((first.clone(), Halt::Model(error))));
+        if let Err(overflow) = crate::window::require_fit(tokens, self.window(conversation)) {
+            return Ok(Err((first.clone(), overflow)));
         }
         frame.news(conversation).map_or(Ok(()), |framed| context.stage(framed))?;
         let event = match context.recorder.tape() {

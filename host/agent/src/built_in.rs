@@ -189,7 +189,7 @@ impl Recall {
         let select = self.select.trim_start_matches('/');
         let pointer =
             if select.is_empty() { pointer.to_owned() } else { format!("{pointer}/{select}") };
-        let view = match conversation.history.lookup(handle, &pointer) {
+        let view = match conversation.history.recall(handle, &pointer) {
             Ok(value) => View::of_value(value),
             Err(why) => return Outcome::error(ErrorKind::NotFound, why),
         };

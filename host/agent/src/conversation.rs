@@ -226,7 +226,7 @@ impl Conversation {
             let id = call.id.clone();
             match &outcome {
                 // A skill's instructions must stay in sight, which its other files need not.
-                Some(Outcome::Value(value)) if !matches!(BuiltIn::of(&call), Some(BuiltIn::Load(load)) if !load.names.concat().contains('/')) =>
+                Some(Outcome::Value(value)) if !matches!(BuiltIn::of(&call), Some(BuiltIn::Load(load)) if load.names.iter().any(|name| !name.contains('/'))) =>
                 {
                     self.history.add_value(id, index, value.clone());
                 }

@@ -178,14 +178,7 @@ impl Loop {
             Some(_) => return Ok(None),
             None => {}
         }
-        // Ollama tells only of a model that it has loaded, so silence before the first reply is not final.
-        let ask = async || match model.model.window().await {
-            None if conversation.run.steps == 0 => Err(()),
-            told => Ok(told),
-        };
-        let asking = context.cancel.run_until_cancelled(model.served_window.get_or_try_init(ask));
-        let served =
-            context.recorder.flushing(asking).await?.and_then(Result::ok).copied().flatten();
+        let served = context.recorder.flushing(model.window(context)).await?;
         Ok(served.filter(|&tokens| Some(tokens) != conversation.window))
     }
 

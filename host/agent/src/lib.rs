@@ -13,8 +13,10 @@ mod route;
 mod run;
 mod sent;
 mod translate;
+mod window;
 
 pub use agent_loop::{Blueprint, Loop, LoopLimits};
 pub use built_in::{Aids, BUILT_IN_TOOLS};
 pub use route::{Candidate, Route};
 pub use sent::{Sent, sent};
+pub use window::ServedWindow;

@@ -7,10 +7,11 @@ use host_core::{
     Context, Draft, EventKind, Guard, Halt, Health, Incident, Model, ModelError, Price, Request,
     StoreError,
 };
-use tokio::sync::OnceCell;
+
 use tokio::time::timeout_at;
 
 use crate::translate::Visible;
+use crate::window::{ServedWindow, require_fit};
 
 // In tokens. Under a budget, a reply is capped at what was set aside for it.
 const LONGEST_REPLY: u64 = 16_384;
@@ -35,8 +36,7 @@ pub struct Candidate {
     pub own_cap: Option<u64>,
     /// In tokens, as the config gives it.
     pub window: Option<NonZeroU64>,
-    /// What the server said of that, once asked.
-    pub served_window: Arc<OnceCell<Option<u64>>>,
+    pub served_window: Arc<ServedWindow>,
 }
 
 /// A model, and those to fall back on, in order.
@@ -128,15 +128,13 @@ enum Persistence {
 }
 
 impl Candidate {
-    async fn window(&self) -> Option<u64> {
-        match self.window {
-            Some(window) => Some(window.get()),
-            // Silence is not kept, since Ollama tells only once its model is loaded.
-            None => {
-                let ask = async || self.model.window().await.map(Some).ok_or(());
-                self.served_window.get_or_try_init(ask).await.ok().copied().flatten()
-            }
+    /// The config's, or else the server's.
+    pub(crate) async fn window(&self, context: &Context) -> Option<u64> {
+        if let Some(window) = self.window {
+            return Some(window.get());
         }
+        let asking = timeout_at(context.deadline, self.served_window.of(&*self.model));
+        context.cancel.run_until_cancelled(asking).await?.ok()?
     }
 
     fn label(&self) -> String {
@@ -150,25 +148,18 @@ impl Candidate {
         persistence: Persistence,
         context: &Context,
     ) -> Result<Result<Draft, Halt>, StoreError> {
-        // Some servers cut a prompt that is too long, and say nothing.
         let tokens = host_core::Usage::estimate(request.bytes());
-        if let Some(window) = self.window.filter(|window| tokens > window.get()) {
-            return Ok(Err(Halt::Model(ModelError::Overflow(format!(
-                "about {tokens} tokens, of {window}"
-            )))));
+        if let Err(overflow) = require_fit(tokens, self.window.map(u64::from)) {
+            return Ok(Err(overflow));
         }
         // A cap that reaches past the window limits nothing, and some servers refuse it.
-        let max_output = match request.max_output {
-            Some(cap)
-                if self
-                    .window()
-                    .await
-                    .is_some_and(|window| most_tokens(request) + u64::from(cap) >= window) =>
-            {
-                None
-            }
-            cap => cap,
-        };
+        let mut max_output = request.max_output;
+        if let Some(cap) = max_output
+            && let Some(window) = self.window(context).await
+            && most_tokens(request) + u64::from(cap) >= window
+        {
+            max_output = None;
+        }
         let request = &Request { max_output, ..*request };
         let (mut failures, mut retries) = (0, 0);
         loop {
@@ -229,6 +220,7 @@ impl Candidate {
         }
         if let Ok(draft) = &mut replied {
             draft.usage.cost = self.price.of(draft.usage);
+            self.served_window.note_reply();
         }
         Ok(replied.map_err(Halt::Model))
     }

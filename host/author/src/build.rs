@@ -10,6 +10,7 @@ use host_core::disk::{self, Readers};
 use host_core::{Digest, Fault, Faults, Source};
 use serde_json::Value;
 
+use crate::freshness::{BUILT, WORK};
 use crate::{Language, Project};
 
 const COMPONENTIZE_PY: &str = "componentize-py==0.25.1";
@@ -25,12 +26,16 @@ writeFileSync(process.argv[1], (await componentize({ ...options, disableFeatures
 "#;
 const JCO: &str = "@bytecodealliance/jco@1.42.0";
 
-/// In the plugin's folder: the tools, and what they make.
-const WORK: &str = ".host";
+const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
+const NPM: &str = if cfg!(windows) { "npm.cmd" } else { "npm" };
+const JCO_PROGRAM: &str = if cfg!(windows) { "jco.cmd" } else { "jco" };
 
-/// Folders that hold no source, beside the hidden ones.
-const NOT_SOURCE: [&str; 4] = ["target", "node_modules", "vendor", "__pycache__"];
-const SOURCE_EXTENSIONS: [&str; 6] = ["py", "js", "mjs", "ts", "json", "wit"];
+/// Of npm's.
+#[derive(Clone, Copy, PartialEq)]
+enum Packages {
+    None,
+    Installed,
+}
 
 impl Project {
     /// Builds what is stale, and fills in the manifest. Returns the component's path.
@@ -38,9 +43,14 @@ impl Project {
         let component = self.source.resolve(&self.manifest.component);
         let work = self.folder.join(WORK);
         fs::create_dir_all(&work).map_err(|error| disk::unwritable(&work, &error))?;
-        let languages = [Language::Rust, Language::Python, Language::JavaScript];
-        match languages.into_iter().find(|language| self.folder.join(language.marker()).exists()) {
-            Some(Language::Rust) => self.cargo(&component)?,
+        match Language::ALL
+            .into_iter()
+            .find(|language| self.folder.join(language.marker()).exists())
+        {
+            // Cargo knows better what is stale.
+            Some(Language::Rust) => {
+                self.do_and_note(BUILT, &self.sources()?, || Ok(self.cargo(&component)?))?
+            }
             Some(language) => self.componentize(language, &component)?,
             // Something else builds it.
             None => {}
@@ -105,16 +115,17 @@ impl Project {
         if !self.folder.join("sdk").exists() {
             language.write_sdk(&self.folder)?;
         }
-        let mut sources = Vec::new();
-        read_sources(&self.folder, &mut sources)
-            .map_err(|error| disk::unreachable_path("the plugin's folder", &self.folder, &error))?;
-        let wanted = format!("{} {}", Digest::of(sources), component.display());
-        self.unless_done("built", &wanted, component, || {
+        // First, since it writes a lock file, which is among the sources.
+        let packages = match language {
+            Language::JavaScript => self.install_npm_packages()?,
+            Language::Python | Language::Rust => Packages::None,
+        };
+        self.unless_done(BUILT, &self.sources()?, component, || {
             let built = self.folder.join(WORK).join("component.wasm");
             if language == Language::Python {
                 self.python(&built)?
             } else {
-                self.javascript(&built)?
+                self.javascript(&built, packages)?
             }
             Ok(fs::rename(&built, component)
                 .map_err(|error| disk::unwritable(component, &error))?)
@@ -142,7 +153,7 @@ impl Project {
             &programs,
             || {
                 run(
-                    self.command("python3").args(["-m", "venv", "--clear", ".host/python"]),
+                    self.command(PYTHON).args(["-m", "venv", "--clear", ".host/python"]),
                     "install Python 3.11 or later, with its venv module",
                 )?;
                 run(
@@ -161,8 +172,8 @@ impl Project {
             .into_iter()
             .flatten()
             .filter_map(Value::as_str);
-        let (requirements, packages) =
-            (listed.chain(["tzdata"]).collect::<Vec<_>>(), self.folder.join(WORK).join("packages"));
+        let (own, packages) = (listed.collect::<Vec<_>>(), self.folder.join(WORK).join("packages"));
+        let requirements = [&own[..], &["tzdata"]].concat();
         self.unless_done("python-packages", &requirements.join("\n"), &packages, || {
             if packages.exists() {
                 fs::remove_dir_all(&packages).map_err(|error| disk::unwritable(&packages, &error))?;
@@ -171,13 +182,14 @@ impl Project {
             pip.args(["--only-binary=:all:", "--platform=any", "--python-version", PYTHON_VERSION, "--target"]).arg(&packages);
             let installed = run(pip.args(["--no-compile", "--"]).args(&requirements), "");
             installed.map(drop).map_err(|_| {
-                let message = format!("native packages are unsupported, and pip found no pure-Python wheel for all of: {}", requirements.join(", "));
+                let message = format!("native packages are unsupported, and pip found no pure-Python wheel for all of: {}", own.join(", "));
                 Fault::new(message, "replace the package that pip names above; if it is pure Python, check the mirror or vendor/").into()
             })
         })?;
 
         let mut build = self.command(programs.join("componentize-py"));
-        build.args([
+        // Its own frames would bury the author's.
+        build.env("RUST_BACKTRACE", "0").args([
             "--quiet",
             "--wit-path",
             "sdk/wit",
@@ -193,30 +205,37 @@ impl Project {
         Ok(())
     }
 
-    fn javascript(&self, output: &Path) -> Result<(), Faults> {
-        let jco = self.folder.join(WORK).join("js/node_modules/.bin/jco");
-        let npm = |arguments: &[&str]| {
-            let mut npm = self.command("npm");
-            npm.args(["install", "--no-audit", "--no-fund", "--loglevel=error"]).args(arguments);
-            if let Some(vendor) = self.vendor() {
-                npm.args(["--offline", "--cache"]).arg(vendor);
-            }
-            Ok(run(&mut npm, "install Node.js 20 or later; set npm_config_registry to a mirror, or put an npm cache in vendor/").map(drop)?)
-        };
-        self.unless_done("js-tools", JCO, &jco, || npm(&["--prefix", ".host/js", JCO]))?;
+    fn npm_install(&self, arguments: &[&str]) -> Result<(), Faults> {
+        let mut npm = self.command(NPM);
+        npm.args(["install", "--no-audit", "--no-fund", "--loglevel=error"]).args(arguments);
+        if let Some(vendor) = self.vendor() {
+            npm.args(["--offline", "--cache"]).arg(vendor);
+        }
+        Ok(run(&mut npm, "install Node.js 20 or later; set npm_config_registry to a mirror, or put an npm cache in vendor/").map(drop)?)
+    }
 
+    fn install_npm_packages(&self) -> Result<Packages, Faults> {
         let package =
             Source::read("the project", &self.folder.join(Language::JavaScript.marker()))?;
+        let listed: Value = serde_json::from_str(package.text()).unwrap_or_default();
+        if listed["dependencies"].as_object().is_none_or(|all| all.is_empty()) {
+            return Ok(Packages::None);
+        }
+        let locked = fs::read_to_string(self.folder.join("package-lock.json")).unwrap_or_default();
+        let inputs = format!("{}{}", package.text(), Digest::of(locked));
+        self.unless_done("js-packages", &inputs, &self.folder.join("node_modules"), || {
+            self.npm_install(&[])
+        })?;
+        Ok(Packages::Installed)
+    }
+
+    fn javascript(&self, output: &Path, packages: Packages) -> Result<(), Faults> {
+        let jco = self.folder.join(WORK).join("js/node_modules/.bin").join(JCO_PROGRAM);
+        self.unless_done("js-tools", JCO, &jco, || {
+            self.npm_install(&["--prefix", ".host/js", JCO])
+        })?;
         // A bundle loses the lines of the author's own files, so there is none unless packages need it.
-        let mut build = if serde_json::from_str::<Value>(package.text()).is_ok_and(|package| {
-            package["dependencies"].as_object().is_some_and(|all| !all.is_empty())
-        }) {
-            self.unless_done(
-                "js-packages",
-                package.text(),
-                &self.folder.join("node_modules"),
-                || npm(&[]),
-            )?;
+        let mut build = if packages == Packages::Installed {
             let mut jco = self.command(&jco);
             jco.args([
                 "componentize",
@@ -242,24 +261,6 @@ impl Project {
         };
         run(build.arg(output), "mend the errors above")?;
         Ok(())
-    }
-
-    /// Skips `step` if `result` exists and was made for exactly `inputs`.
-    fn unless_done(
-        &self,
-        name: &str,
-        inputs: &str,
-        result: &Path,
-        step: impl FnOnce() -> Result<(), Faults>,
-    ) -> Result<(), Faults> {
-        let stamp = self.folder.join(WORK).join(format!("{name}.stamp"));
-        if result.exists() && fs::read_to_string(&stamp).is_ok_and(|done| done == inputs) {
-            return Ok(());
-        }
-        let note = |text| fs::write(&stamp, text).map_err(|error| disk::unwritable(&stamp, &error));
-        note("")?;
-        step()?;
-        Ok(note(inputs)?)
     }
 
     /// Whatever a build prints is not the result, so it all goes to standard error.
@@ -291,26 +292,4 @@ fn run(command: &mut Command, fix: &str) -> Result<String, Fault> {
             "install it, and put it on PATH",
         )),
     }
-}
-
-/// Appends the name and the content of each source file, in a fixed order.
-fn read_sources(folder: &Path, into: &mut Vec<u8>) -> io::Result<()> {
-    let mut paths =
-        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
-    paths.sort();
-    for path in paths {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        let is_source = name == Language::Python.marker()
-            || SOURCE_EXTENSIONS.iter().any(|known| path.extension() == Some(known.as_ref()));
-        if path.is_dir()
-            && !path.is_symlink()
-            && !name.starts_with('.')
-            && !NOT_SOURCE.contains(&&*name)
-        {
-            read_sources(&path, into)?;
-        } else if is_source && path.is_file() {
-            into.extend(format!("{} {}\n", path.display(), Digest::of(fs::read(&path)?)).bytes());
-        }
-    }
-    Ok(())
 }

@@ -2,6 +2,7 @@
 
 mod build;
 mod cases;
+mod freshness;
 mod project;
 mod scaffold;
 

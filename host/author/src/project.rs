@@ -44,7 +44,7 @@ impl Project {
     /// An author may leave the plugin's name off a tool's.
     pub fn tool(&self, name: &ToolName) -> ToolName {
         let is_full = name.split().is_some_and(|(plugin, _)| plugin == self.manifest.name.as_str());
-        format!("{}_{}", self.manifest.name, name.as_str().replace('-', "_"))
+        format!("{}_{}", self.manifest.name, host_core::text::underscored(name.as_str()))
             .parse()
             .ok()
             .filter(|_| !is_full)

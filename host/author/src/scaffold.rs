@@ -29,6 +29,7 @@ const COMMON: Files = template!("plugin.toml" <- "plugin.toml", "tests.toml" <- 
 const WIT: Files = sdk!("sdk/wit/" <- "wit": "plugin.wit");
 
 impl Language {
+    pub(crate) const ALL: [Self; 3] = [Self::Rust, Self::Python, Self::JavaScript];
     /// The file that marks a folder as a project in this language.
     pub(crate) fn marker(self) -> &'static str {
         self.template()[0].0
@@ -96,8 +97,7 @@ pub fn create(folder: &Path, language: Language) -> Result<(), Fault> {
 }
 
 fn write(path: &Path, text: &str) -> Result<(), Fault> {
-    path.parent()
-        .map_or(Ok(()), fs::create_dir_all)
+    disk::create_parent(path)
         .and_then(|()| fs::write(path, text))
         .map_err(|error| disk::unwritable(path, &error))
 }

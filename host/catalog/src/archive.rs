@@ -98,9 +98,7 @@ impl Archive {
             .chain(signature)
         {
             let path = folder.join(name);
-            let written = path
-                .parent()
-                .map_or(Ok(()), std::fs::create_dir_all)
+            let written = disk::create_parent(&path)
                 .and_then(|()| disk::write_atomically(&path, bytes, Readers::Anyone));
             written.map_err(|error| disk::unwritable(&path, &error))?;
         }

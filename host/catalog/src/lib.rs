@@ -17,7 +17,7 @@ pub mod signature;
 mod signers;
 mod tools;
 
-pub use loader::{Loader, Purpose};
+pub use loader::{Loader, Pins, Purpose, Staged};
 pub use lock::{Lock, Pinned};
 pub use manifest::Manifest;
 pub use native::{Caller, NativeTool};

@@ -31,17 +31,30 @@ pub struct Loader {
     pub limits: Limits,
     pub network: Network,
     pub signing: SigningPolicy,
-    /// A manifest to load in place of the installed plugin of that name.
-    pub staged: Option<(PluginName, PathBuf)>,
-    /// Whether that one is its author's own, and needs no pin.
-    pub is_staged_trusted: bool,
-    /// Whether the plugins are a release's, for which earlier pins hold.
-    pub is_released: bool,
+    pub staged: Option<Staged>,
+    pub pins: Pins,
     pub protected: Protected,
     pub workspace: Option<Workspace>,
     pub purpose: Purpose,
     /// Whether anything that is being checked may name the tools of this built-in plugin.
     pub is_named: Arc<dyn Fn(&str) -> bool + Send + Sync>,
+}
+
+/// A manifest to load in place of the installed plugin of that name.
+#[derive(Clone, Debug)]
+pub enum Staged {
+    /// It is being looked at before it is installed.
+    Proposed { name: PluginName, manifest: PathBuf },
+    /// It is its author's own, and needs no pin.
+    InDevelopment { name: PluginName, manifest: PathBuf },
+}
+
+/// Which of the lock file's pins hold.
+#[derive(Clone, Copy, Debug)]
+pub enum Pins {
+    Present,
+    /// For a release's plugins.
+    AlsoEarlier,
 }
 
 /// How far to go with a plugin that is not going to run.
@@ -59,11 +72,12 @@ impl Loader {
     /// Loads the plugins whose names `wanted` accepts, and those that they call. The others' files are not read.
     pub async fn load(mut self, wanted: impl Fn(&str) -> bool) -> Catalog {
         let (mut found, mut faults) = scan(&self.plugin_dir);
-        found.extend(
-            self.staged
-                .clone()
-                .map(|(name, manifest)| (name.to_string(), Origin::Manifest(manifest))),
-        );
+        if let Some(
+            Staged::Proposed { name, manifest } | Staged::InDevelopment { name, manifest },
+        ) = &self.staged
+        {
+            found.insert(name.to_string(), Origin::Manifest(manifest.clone()));
+        }
         if !self.config.sets(&["plugin_dir"]) && disk::other_case(&self.plugin_dir).is_none() {
             faults = Faults::default();
         }
@@ -171,8 +185,7 @@ impl Loader {
         }
 
         let package = declared.verify()?;
-        let is_authors = self.is_staged_trusted
-            && self.staged.as_ref().is_some_and(|(name, _)| *name == package.manifest.name);
+        let is_authors = matches!(&self.staged, Some(Staged::InDevelopment { name, .. }) if *name == package.manifest.name);
         let distrust =
             if is_built_in || is_authors { None } else { self.distrust(entry, &package, lock)? };
         let is_trusted = distrust.is_none();
@@ -227,9 +240,11 @@ impl Loader {
             let admitted = self.signing.admit(&package.manifest.name, pinned.signer.as_ref());
             admitted.map(|()| pinned.clone()).map_err(|fault| fault.in_file(package.source.path()))
         };
-        let trusted =
-            if self.is_released { lock.check_released(package) } else { lock.check(package) }
-                .and_then(admit);
+        let trusted = match self.pins {
+            Pins::Present => lock.check(package),
+            Pins::AlsoEarlier => lock.check_released(package),
+        }
+        .and_then(admit);
         entry.pinned = match &trusted {
             _ if self.purpose == Purpose::Review
                 && (trusted.is_err() || package.signature()?.is_some()) =>

@@ -23,6 +23,9 @@ pub struct Lock {
     /// Pins that were taken back. No bundle's release brings them again.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub revoked: BTreeSet<Digest>,
+    /// The plugins for which a bundle has offered grants. No later one brings those back.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub offered: BTreeSet<PluginName>,
     #[serde(default)]
     pub plugins: BTreeMap<PluginName, Pinned>,
     /// Pins that later ones have replaced. They hold for releases alone, until they are revoked.
@@ -50,6 +53,7 @@ impl Default for Lock {
             earlier: BTreeMap::new(),
             set_up: None,
             revoked: BTreeSet::new(),
+            offered: BTreeSet::new(),
         }
     }
 }

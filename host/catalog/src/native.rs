@@ -6,8 +6,8 @@ use std::sync::Arc;
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use host_core::{
-    Digest, Effect, ErrorKind, Fault, Json, Outcome, PluginName, Schema, ToolError, ToolName,
-    ToolSpec, UserName,
+    Digest, Effect, ErrorKind, Execution, Fault, Json, Outcome, PluginName, Schema, ToolError,
+    ToolName, ToolSpec, UserName,
 };
 use host_sandbox::{Invocation, Limits, Verdict};
 use schemars::JsonSchema;
@@ -19,7 +19,10 @@ use tokio::time::{Instant, timeout_at};
 use crate::plugin::Code;
 use crate::{Catalog, CheckedTool, Entry, Plugin, Standing};
 
-type Function = dyn Fn(Json, Caller) -> BoxFuture<'static, Outcome> + Send + Sync;
+/// Journals hold this in place of a plugin's grants, so it is part of their format.
+const REACH: &str = "all that this program can: it is not sandboxed";
+
+type Function = dyn Fn(Json, Caller) -> BoxFuture<'static, Verdict> + Send + Sync;
 
 /// An async function as a tool.
 #[derive(Clone)]
@@ -51,23 +54,36 @@ impl NativeTool {
         Answer: Serialize + 'static,
         Work: Future<Output = Result<Answer, ToolError>> + Send + 'static,
     {
-        let refuse = |why: String| {
-            Fault::new(
-                format!("`{name}` cannot be a tool: {why}"),
-                "name it like `crm_find`, and give it a struct of arguments",
-            )
-        };
-        let group = name.split_once('_').and_then(|(group, _)| group.parse().ok());
-        let (group, name) = group
+        let refuse = |why: &str, fix| Fault::new(format!("`{name}` cannot be a tool: {why}"), fix);
+        let parts = name.split_once('_').filter(|(_, own)| !own.is_empty());
+        let (group, name) = parts
+            .and_then(|(group, _)| group.parse::<PluginName>().ok())
             .zip(name.parse::<ToolName>().ok())
-            .ok_or_else(|| refuse("its name has no group".into()))?;
+            .ok_or_else(|| {
+                refuse(
+                    "its name is not a group in lower case, an underscore and a name of its own",
+                    "name it like `crm_find`",
+                )
+            })?;
+        if crate::is_built_in(group.as_str()) {
+            return Err(refuse("its group is a built-in plugin", "give it another group"));
+        }
         let mut input = schemars::schema_for!(Arguments);
         input.ensure_object().retain(|key, _| key != "$schema" && key != "title");
         if input.get("type") != Some(&json!("object")) {
-            return Err(refuse("its arguments are no object".into()));
+            return Err(refuse(
+                "its arguments are no object",
+                "take a struct, which may be `struct Nothing {}`",
+            ));
         }
-        let [input_schema, output_schema] = [input.to_value(), json!({})]
-            .map(|schema| Schema::new(schema).map_err(|error| refuse(error.to_string())));
+        // So that nobody is asked to approve an argument that the function would not get. A flattened enum has its keys elsewhere.
+        if ["oneOf", "anyOf", "allOf"].iter().all(|keyword| input.get(*keyword).is_none()) {
+            input.ensure_object().entry("additionalProperties").or_insert(false.into());
+        }
+        let [input_schema, output_schema] = [input.to_value(), json!({})].map(|schema| {
+            Schema::new(schema)
+                .map_err(|error| refuse(&error.to_string(), "correct the arguments' attributes"))
+        });
         let spec = ToolSpec {
             name,
             description: description.to_owned(),
@@ -75,10 +91,10 @@ impl NativeTool {
             input_schema: input_schema?,
             output_schema: output_schema?,
         };
-        let function = move |arguments: Json, caller| match arguments.parse() {
-            Ok(arguments) => function(arguments, caller).map(outcome).boxed(),
-            Err(error) => {
-                std::future::ready(Outcome::error(ErrorKind::InvalidInput, error.to_string()))
+        let function = move |arguments: Json, caller| match read(&arguments) {
+            Ok(arguments) => function(arguments, caller).map(verdict).boxed(),
+            Err(why) => {
+                std::future::ready(Verdict::Answered(Outcome::error(ErrorKind::InvalidInput, why)))
                     .boxed()
             }
         };
@@ -94,12 +110,21 @@ impl NativeTool {
         let timed =
             timeout_at(deadline.min(Instant::now() + limits.timeout.0), work.catch_unwind());
         let (kind, why) = match cancel.run_until_cancelled(timed).await {
-            Some(Ok(Ok(outcome))) => return Verdict::Answered(outcome),
+            Some(Ok(Ok(verdict))) => return verdict,
             Some(Ok(Err(_))) => (ErrorKind::Failed, "it panicked"),
             Some(Err(_)) => (ErrorKind::Timeout, "it ran out of time"),
             None => (ErrorKind::Failed, "it was cancelled"),
         };
         Verdict::Interrupted(ToolError::new(kind, why))
+    }
+
+    pub fn name(&self) -> &ToolName {
+        &self.spec.name
+    }
+
+    /// Whether a recorded call is one to some native tool.
+    pub fn makes(call: &Execution) -> bool {
+        call.grants == [REACH]
     }
 
     pub fn group(&self) -> &str {
@@ -113,7 +138,7 @@ impl NativeTool {
             pin: Digest::of_json(json!(self.spec)),
             code: Code::Native(self.clone()),
             capabilities: Arc::default(),
-            reach: vec!["all that this program can: it is not sandboxed".to_owned()],
+            reach: vec![REACH.to_owned()],
             limits,
             callees: Vec::new(),
         };
@@ -132,12 +157,26 @@ impl NativeTool {
     }
 }
 
-fn outcome(answer: Result<impl Serialize, ToolError>) -> Outcome {
-    let written = |answer| {
-        Json::from_serialize(&answer)
-            .map_err(|error| ToolError::new(ErrorKind::Failed, error.to_string()))
-    };
-    answer.and_then(written).map_or_else(Outcome::Error, Outcome::Value)
+/// A misspelt key, at any depth, must not fall to its default.
+fn read<Arguments: DeserializeOwned>(arguments: &Json) -> Result<Arguments, String> {
+    let (mut reader, mut unknown) = (serde_json::Deserializer::from_str(arguments.as_str()), None);
+    let read = serde_ignored::deserialize(&mut reader, |key| unknown = Some(key.to_string()));
+    match unknown {
+        Some(key) => Err(format!("there is no argument `{key}`")),
+        None => read.map_err(|error| error.to_string()),
+    }
+}
+
+fn verdict(answer: Result<impl Serialize, ToolError>) -> Verdict {
+    match answer.map(|answer| Json::from_serialize(&answer)) {
+        Ok(Ok(value)) => Verdict::Answered(Outcome::Value(value)),
+        Err(error) => Verdict::Answered(Outcome::Error(error)),
+        // It has had its effect, which a plain failure would invite again.
+        Ok(Err(error)) => Verdict::Interrupted(ToolError::new(
+            ErrorKind::Failed,
+            format!("it ran, but its answer is not JSON: {error}"),
+        )),
+    }
 }
 
 impl Catalog {

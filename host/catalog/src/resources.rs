@@ -48,7 +48,7 @@ pub(crate) fn read(folder: &Path, listed: &[PathBuf]) -> Result<Files, Fault> {
     Ok(files)
 }
 
-/// A folder in the user's cache that holds exactly the bytes that were hashed.
+/// A folder in the user's cache whose files hold the bytes that were hashed.
 pub(crate) fn materialise(files: &Files, pin: Digest, cache_dir: &Path) -> Result<PathBuf, Fault> {
     let parent = cache_dir.join("resources");
     let unwritable = |error| disk::unwritable(&parent, &error);

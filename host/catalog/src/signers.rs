@@ -58,7 +58,9 @@ impl SigningPolicy {
             "add a signed package, with its author's key in the config:\n[signers.AUTHOR]\nkey = \"RW…\"\nplugins = [\"{name}\"]"
         );
         Err(Fault::new(
-            format!("`require_signature` is set, and no key that may sign `{name}` has"),
+            format!(
+                "`require_signature` is set, and `{name}` is not signed by a key that the config allows for it"
+            ),
             fix,
         ))
     }

@@ -29,12 +29,12 @@ pub(crate) fn check(
         .manifest
         .tools
         .iter()
-        .map(|(name, notes)| (underscored(name), (name, notes)))
+        .map(|(name, notes)| (text::underscored(name), (name, notes)))
         .collect();
     let functions: Vec<_> = exported.iter().map(|tool| Arc::clone(&tool.name)).collect();
     let mut tools = BTreeMap::new();
     for tool in exported {
-        let notes = notes.remove(&underscored(&tool.name)).map(|(_, notes)| notes.clone());
+        let notes = notes.remove(&text::underscored(&tool.name)).map(|(_, notes)| notes.clone());
         let checked = check_one(package, tool, notes.unwrap_or_default());
         if let Some(tool) = faults.keep(checked)
             && let Some(twin) = tools.insert(tool.spec.name.clone(), tool)
@@ -64,7 +64,8 @@ fn check_one(
     mut tool: ExportedTool,
     notes: ToolNotes,
 ) -> Result<CheckedTool, Fault> {
-    let name = format!("{}_{}", package.manifest.name, underscored(&tool.name)).parse::<ToolName>();
+    let name =
+        format!("{}_{}", package.manifest.name, text::underscored(&tool.name)).parse::<ToolName>();
     let name = name.map_err(|error| authors_fault(package, error.to_string()))?;
     if tool.input_schema["type"] != "object" {
         return Err(authors_fault(
@@ -76,7 +77,7 @@ fn check_one(
         let schema = tool
             .input_schema
             .get_mut("properties")
-            .and_then(|all| all.get_mut(underscored(&parameter)));
+            .and_then(|all| all.get_mut(text::underscored(&parameter)));
         let Some(schema) = schema.and_then(|schema| schema.as_object_mut()) else {
             let fault = Fault::new(
                 format!("`{name}` has no parameter `{parameter}`"),
@@ -106,10 +107,6 @@ fn check_one(
         name,
     };
     Ok(CheckedTool { spec: Arc::new(spec), declared_effect, export: tool.name })
-}
-
-fn underscored(name: &str) -> String {
-    name.replace('-', "_")
 }
 
 fn authors_fault(package: &Package, message: String) -> Fault {

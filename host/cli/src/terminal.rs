@@ -81,11 +81,6 @@ fn inert(text: &str) -> Cow<'_, str> {
     inert.into()
 }
 
-/// Keeps somebody else's text from passing for lines of ours.
-pub(crate) fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
 /// Whether both streams show in one place, so that text written to each would be seen twice.
 pub(crate) fn streams_are_joined() -> bool {
     #[cfg(unix)]

@@ -47,10 +47,16 @@ enum Names {
 impl Skills {
     /// A folder that does not exist holds none.
     pub fn scan(folder: &Path) -> Self {
-        let mut folders: Vec<_> =
-            folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-        folders.sort();
         let mut found = Self::default();
+        let listed =
+            folder.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut folders: Vec<PathBuf> = listed.unwrap_or_else(|error| {
+            if error.kind() != std::io::ErrorKind::NotFound {
+                found.faults.push(disk::unreachable_path("the skills' folder", folder, &error));
+            }
+            Vec::new()
+        });
+        folders.sort();
         for file in folders.iter().filter_map(|folder| disk::other_case(&folder.join(FILE))) {
             match found.faults.keep(Skill::read(file)) {
                 Some(skill) if found.skills.iter().any(|other| other.name == skill.name) => {
@@ -119,7 +125,7 @@ impl Skill {
             Some(Names::List(names)) => names,
             None => Vec::new(),
         };
-        let description = front.description.split_whitespace().collect::<Vec<_>>().join(" ");
+        let description = text::one_line(&front.description);
         let description = text::clip(&description, LONGEST_DESCRIPTION).into_owned();
         Ok(Self { name, description, tools, body: body.trim().to_owned(), file })
     }

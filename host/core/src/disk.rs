@@ -105,10 +105,26 @@ pub fn create_private_folder(path: &Path) -> io::Result<()> {
     builder.recursive(true).create(path)
 }
 
-/// Who may read a file that did not exist before. One that did keeps its permissions.
+/// Creates the folders that `path` lies in.
+pub fn create_parent(path: &Path) -> io::Result<()> {
+    path.parent().map_or(Ok(()), fs::create_dir_all)
+}
+
+#[cfg(unix)]
+pub fn make_executable(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+}
+
+#[cfg(not(unix))]
+pub fn make_executable(_: &Path) -> io::Result<()> {
+    Ok(())
+}
+
+/// Who may read a file.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Readers {
     Owner,
+    /// Unless it replaces one, whose permissions it then keeps.
     Anyone,
 }
 
@@ -116,6 +132,7 @@ pub enum Readers {
 pub fn write_atomically(path: &Path, bytes: &[u8], readers: Readers) -> io::Result<()> {
     let path = resolve(&std::path::absolute(path)?);
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    #[cfg_attr(not(unix), expect(unused_mut))]
     let mut builder = tempfile::Builder::new();
     #[cfg(unix)]
     if readers == Readers::Anyone {
@@ -147,9 +164,11 @@ pub fn unwritable(path: &Path, error: &io::Error) -> Fault {
 /// Keeps other processes out of a read-change-write of `file` until the result is dropped. The
 /// lock is on its folder, because the file itself is replaced.
 pub fn lock_folder_of(file: &Path) -> io::Result<File> {
-    let folder = File::open(file.parent().ok_or(io::ErrorKind::InvalidInput)?)?;
-    folder.lock()?;
-    Ok(folder)
+    let folder = file.parent().ok_or(io::ErrorKind::InvalidInput)?;
+    // Windows locks only files.
+    let held = if cfg!(unix) { File::open(folder) } else { File::create(folder.join(".lock")) }?;
+    held.lock()?;
+    Ok(held)
 }
 
 /// Changes whenever a file does, even where its time is put back.

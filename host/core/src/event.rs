@@ -11,8 +11,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Access, Decision, Digest, Effect, Ending, EventPath, Halt, Json, Next, Outcome, Question,
-    ReleaseName, Reply, SessionId, Shares, Status, ToolName, Transition, Usage, UserName,
+    Access, Decision, Digest, Effect, Ending, EventPath, Halt, Incident, IncidentKind, Json, Next,
+    Outcome, Question, ReleaseName, Reply, SessionId, Shares, Status, ToolName, Transition, Usage,
+    UserName,
 };
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -212,22 +213,24 @@ impl EventKind {
 
 impl Event {
     /// Its kind and its words, if an operator would want it listed.
-    pub fn incident(&self) -> Option<(&'static str, String)> {
+    pub fn incident(&self) -> Option<(IncidentKind, String)> {
         Some(match &self.kind {
-            EventKind::Incident(retry @ Incident::Retry { .. }) => ("retry", retry.to_string()),
+            EventKind::Incident(retry @ Incident::Retry { .. }) => {
+                (IncidentKind::Retry, retry.to_string())
+            }
             EventKind::Incident(fallback @ Incident::Fallback { .. }) => {
-                ("fallback", fallback.to_string())
+                (IncidentKind::Fallback, fallback.to_string())
             }
             EventKind::Incident(opened @ Incident::BreakerOpened { .. }) => {
-                ("breaker", opened.to_string())
+                (IncidentKind::Breaker, opened.to_string())
             }
             EventKind::Decided { by, decision } if decision.runs_the_call() => {
-                ("approval", format!("approved by {by}"))
+                (IncidentKind::Approval, format!("approved by {by}"))
             }
             EventKind::Finished { outcome: Outcome::Error(error), .. }
                 if error.kind == crate::ErrorKind::Denied =>
             {
-                ("denial", error.to_string())
+                (IncidentKind::Denial, error.to_string())
             }
             _ => return None,
         })
@@ -261,32 +264,6 @@ pub struct Receipt {
     pub content: Digest,
 }
 
-/// Stands before a model's name, to tell it from a tool's.
-pub const MODEL_LABEL: &str = "model ";
-
-/// What the host did about a tool or a model that failed. `what` is its name.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Incident {
-    Retry { what: String, cause: String, wait_ms: u64 },
-    BreakerOpened { what: String },
-    Fallback { what: String, to: String, cause: String },
-}
-
-impl fmt::Display for Incident {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Retry { what, cause, wait_ms } => {
-                write!(formatter, "trying {what} again in {wait_ms} ms: {cause}")
-            }
-            Self::BreakerOpened { what } => write!(formatter, "the breaker of {what} has opened"),
-            Self::Fallback { what, to, cause } => {
-                write!(formatter, "falling back from {what} to {to}: {cause}")
-            }
-        }
-    }
-}
-
 /// How much of a large value a model is sent. The rest stays one call away, by its handle.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -311,6 +288,9 @@ pub struct Start {
     /// The release of the set-up that it stays on, if there was one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub runs_on: Option<ReleaseName>,
+    /// The set-up whose release that is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub set_up: Option<String>,
     pub workspace: Option<Workspace>,
 }
 

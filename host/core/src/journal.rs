@@ -110,6 +110,8 @@ pub struct SessionFilter {
     /// See [`crate::EventKind::Queued`].
     pub queue: Option<String>,
     pub release: Option<ReleaseName>,
+    /// Leaves out those on another set-up's releases, where a store has several set-ups.
+    pub set_up: Option<String>,
     /// Only those that no live process owns.
     pub is_unowned: bool,
     /// Of the last change of status.

@@ -7,9 +7,11 @@ pub mod disk;
 mod event;
 mod fault;
 mod guard;
+mod incident;
 mod index;
 mod journal;
 mod json;
+pub mod json_text;
 mod key_value;
 mod lifecycle;
 mod model;
@@ -34,11 +36,12 @@ pub use call::{Budget, Called, Context, Ledger, Reserved, Tools};
 pub use cluster::{Cluster, Notice};
 pub use digest::Digest;
 pub use event::{
-    Event, EventKind, Execution, FORMAT_VERSION, Facts, Form, Incident, MODEL_LABEL, Outbound,
-    Receipt, Setup, Speech, Start, Subject, Workspace,
+    Event, EventKind, Execution, FORMAT_VERSION, Facts, Form, Outbound, Receipt, Setup, Speech,
+    Start, Subject, Workspace,
 };
 pub use fault::{Fault, Faults, Finding, Place};
 pub use guard::{Guard, Health, Pass, Policy};
+pub use incident::{Incident, IncidentKind, MODEL_LABEL};
 pub use index::{Embedder, Hit, Index, Indexed, Passage};
 pub use journal::{
     Act, AuditRecord, Durability, Journal, SessionFilter, SessionSummary, Store, StoreError,

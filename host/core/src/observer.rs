@@ -5,7 +5,8 @@ pub trait Observer: Send + Sync {
     /// An event has been stored.
     fn event(&self, _event: &Event) {}
 
-    /// A piece of the reply that a model is writing at `path`.
+    /// A piece of the reply that a model is writing at `path`. What could be the start of a call, as JSON
+    /// could, is held back, and comes only with the whole reply's event.
     fn text(&self, _path: &EventPath, _piece: &str) {}
 
     /// What the call at `path` wrote to its standard output and error. It is not journalled.

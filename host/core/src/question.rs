@@ -7,9 +7,8 @@ use crate::{EventPath, Execution, Json, Outbound, Schema, ToolError};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Question {
-    Approval {
-        execution: Execution,
-    },
+    /// A call that can change something is about to run.
+    Approval { execution: Execution },
     /// A `once` call began and did not answer, so its effect may or may not have happened.
     UnknownOutcome {
         execution: Execution,
@@ -18,10 +17,7 @@ pub enum Question {
         requests: Vec<Outbound>,
     },
     /// A graph asks. With no schema, the answer is text.
-    Value {
-        text: String,
-        schema: Option<Schema>,
-    },
+    Value { text: String, schema: Option<Schema> },
 }
 
 impl Question {
@@ -74,11 +70,18 @@ impl Question {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Decision {
+    /// For [`Question::Value`].
     Answered(Json),
+    /// Lets exactly the call that was shown run, once.
     Approved,
-    Denied { reason: Option<String> },
+    /// The model is told the reason.
+    Denied {
+        reason: Option<String>,
+    },
+    /// This and the next two settle a [`Question::UnknownOutcome`].
     Happened,
     NotHappened,
+    /// Makes the call again, with the same idempotency key.
     Again,
 }
 

@@ -112,6 +112,20 @@ impl Schema {
 }
 
 fn complaint(error: &jsonschema::ValidationError<'_>) -> String {
+    // Where only one choice takes a value of this type, as for an optional object, that one says what is wrong.
+    if let Kind::AnyOf { context } = error.kind() {
+        let is_of_another_type = |inner: &ValidationError<'_>| {
+            matches!(inner.kind(), Kind::Type { .. })
+                && inner.instance_path() == error.instance_path()
+        };
+        let near: Vec<_> =
+            context.iter().filter(|errors| !errors.iter().any(is_of_another_type)).collect();
+        if let [only] = near[..]
+            && let Some(first) = only.first()
+        {
+            return complaint(first);
+        }
+    }
     let instance = error.instance().to_string();
     let message = error.masked_with(text::clip(&instance, 80)).to_string();
     let message = text::clip(&message, 300);
@@ -175,6 +189,16 @@ mod tests {
         assert!(complaint.starts_with("days: \"xxx"), "{complaint}");
         assert!(complaint.ends_with("… is not of type \"integer\""), "{complaint}");
         assert!(complaint.len() < 150);
+    }
+
+    #[test]
+    fn a_complaint_about_an_optional_object_names_the_field_in_it() {
+        let filter = json!({"type": "object", "properties": {"days": {"type": "integer"}}});
+        let schema =
+            Schema::new(json!({"properties": {"where": {"anyOf": [filter, {"type": "null"}]}}}))
+                .unwrap();
+        let complaint = schema.check(&json!({"where": {"days": "x"}})).unwrap_err();
+        assert_eq!(complaint, "where/days: \"x\" is not of type \"integer\"");
     }
 
     #[test]

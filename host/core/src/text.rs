@@ -12,6 +12,16 @@ pub fn clip(text: &str, characters: usize) -> Cow<'_, str> {
     }
 }
 
+/// With each run of white space as one space.
+pub fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// A name from WIT, as tools and JSON keys spell it.
+pub fn underscored(name: &str) -> String {
+    name.replace('-', "_")
+}
+
 /// An error with all of its causes, on one line.
 pub fn with_causes(error: &(dyn Error + 'static)) -> String {
     let mut chain: Vec<_> = std::iter::successors(Some(error), |&error| error.source())

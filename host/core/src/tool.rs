@@ -151,7 +151,9 @@ pub enum ErrorKind {
     InvalidInput,
     NotFound,
     Denied,
+    /// It did nothing, and may work later. A `read` or `idempotent` call is tried again.
     Unavailable,
+    /// Nobody knows how far it got. It is tried again too, and a `once` call waits for a person.
     Timeout,
     Failed,
 }

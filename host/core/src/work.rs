@@ -14,6 +14,11 @@ pub trait Worker: Send + Sync {
 
     /// Covers all that its result depends on, beside its input and its user.
     fn fingerprint(&self) -> Digest;
+
+    /// Whether a brake or a person stands between it and its result, which no cache may then give.
+    fn is_held_back(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use host_core::{
-    Context, Digest, EventKind, Json, KeyValue, Outcome, Size, Span, StoreError, Worked, Worker,
+    Context, Digest, EventKind, Incident, Json, KeyValue, Outcome, Size, Span, StoreError, Worked,
+    Worker,
 };
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -53,13 +54,21 @@ impl Cache {
         let is_fresh = |Entry(written, _): &Entry| {
             max_age.is_none_or(|most| (0..most.0.as_millis() as i64).contains(&(now - written)))
         };
-        if let Some(Entry(_, value)) =
-            self.0.get(&space, &key).await?.as_deref().and_then(read).filter(is_fresh)
+        if !worker.is_held_back()
+            && let Some(Entry(_, value)) =
+                self.0.get(&space, &key).await?.as_deref().and_then(read).filter(is_fresh)
         {
             return context.stage(EventKind::Cached(value.clone())).map(|()| Worked::value(value));
         }
         let worked = worker.work(input, context).await?;
-        if let Worked::Finished(Outcome::Value(value)) = &worked {
+        // What stood in for it is not what the key names.
+        let fell_back = context
+            .recorder
+            .state()
+            .within(&context.path)
+            .iter()
+            .any(|event| matches!(event.kind, EventKind::Incident(Incident::Fallback { .. })));
+        if !fell_back && let Worked::Finished(Outcome::Value(value)) = &worked {
             self.keep(&space, &key, format!("[{now},{value}]").into()).await?;
         }
         Ok(worked)

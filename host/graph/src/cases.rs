@@ -88,7 +88,7 @@ pub(crate) async fn rehearse(
     graph: &Graph,
     input: Value,
 ) -> Result<(Worked, Vec<String>), StoreError> {
-    let tape = Tape::default();
+    let tape = MemoryJournal::default();
     let recorder = Recorder::new(
         SessionId::random(),
         Box::new(tape.clone()),
@@ -118,10 +118,10 @@ pub(crate) async fn rehearse(
 }
 
 #[derive(Clone, Default)]
-struct Tape(Arc<Mutex<Vec<Event>>>);
+struct MemoryJournal(Arc<Mutex<Vec<Event>>>);
 
 #[async_trait]
-impl Journal for Tape {
+impl Journal for MemoryJournal {
     async fn append(&self, events: Arc<[Event]>, _: Durability) -> Result<(), StoreError> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).extend_from_slice(&events);
         Ok(())

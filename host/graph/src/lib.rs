@@ -10,6 +10,7 @@ mod expression;
 mod file;
 mod mermaid;
 mod question;
+mod reader;
 mod run;
 mod state;
 mod template;

@@ -50,8 +50,7 @@ impl Chart {
 
 /// Anything that Mermaid could take for markup becomes its entity code.
 fn inert(text: &str) -> String {
-    let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
-    words
+    host_core::text::one_line(text)
         .chars()
         .map(
             |c| if "\"#<>&|`%".contains(c) { format!("#{};", u32::from(c)) } else { c.to_string() },

@@ -184,21 +184,4 @@ impl Harness {
             Braked::Tool(name) => self.require_tools(&crate::Selection::one(name.as_str())).await,
         }
     }
-
-    /// Refuses a pattern that names no plugin's tool.
-    pub async fn require_tools(&self, selection: &crate::Selection) -> Result<(), Error> {
-        if selection.is_empty() {
-            return Ok(());
-        }
-        let loader = host_catalog::Loader {
-            is_named: Arc::new(|_| true),
-            ..self.loader(host_catalog::Purpose::Check, None).await?
-        };
-        let shortfalls =
-            selection.shortfalls(&loader.load(|plugin| selection.reaches(plugin)).await);
-        let unknown = shortfalls.into_iter().find_map(|shortfall| {
-            if let crate::Shortfall::Unknown(fault) = shortfall { Some(fault) } else { None }
-        });
-        unknown.map_or(Ok(()), |fault: Fault| Err(fault.into()))
-    }
 }

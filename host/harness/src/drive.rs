@@ -15,7 +15,7 @@ use crate::program::Program;
 use crate::{Error, Harness, Report, Watch, equipment};
 
 /// What came of a session in the queue.
-pub enum Worked {
+pub enum Dequeued {
     Here(Box<Report>),
     /// Another has it, or has had it.
     Elsewhere,
@@ -63,13 +63,13 @@ impl Harness {
         watch: Watch,
         pause: CancellationToken,
         is_given_up: impl Fn() -> bool,
-    ) -> Result<Worked, Error> {
+    ) -> Result<Dequeued, Error> {
         let (recorder, root) = match self.claim(session.clone(), &watch).await {
-            Err(Error::Store(StoreError::Owned(_))) => return Ok(Worked::Elsewhere),
+            Err(Error::Store(StoreError::Owned(_))) => return Ok(Dequeued::Elsewhere),
             claimed => (claimed?, EventPath::root()),
         };
         if !matches!(recorder.state().status, Status::Queued | Status::Running) {
-            return Ok(Worked::Elsewhere);
+            return Ok(Dequeued::Elsewhere);
         }
         let queued = |needs| EventKind::Queued { queue: self.config.queue(), receipt: None, needs };
         let subject = self.subject_of(session, &recorder.state());
@@ -79,7 +79,7 @@ impl Harness {
         };
         if let Some(needed) = equipment::needed(&recorder) {
             match (self.lacking(&needed), &program) {
-                (lacking, _) if !lacking.is_empty() => return Ok(Worked::Lacking(lacking)),
+                (lacking, _) if !lacking.is_empty() => return Ok(Dequeued::Lacking(lacking)),
                 (_, Ok(program)) if program.equipment != needed => {
                     recorder.stage(&root, queued(self.needs(program)))?
                 }
@@ -96,8 +96,8 @@ impl Harness {
             false => EventKind::Stopped(ending),
         };
         recorder.record(&root, event).await?;
-        self.judge_release(&recorder).await?;
-        Ok(Worked::Here(Report::of(session, &recorder.state()).into()))
+        self.judge_release(&recorder).await;
+        Ok(Dequeued::Here(Report::of(session, &recorder.state()).into()))
     }
 
     pub(crate) async fn drive(

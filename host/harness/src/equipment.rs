@@ -47,8 +47,7 @@ pub(crate) fn needed(recorder: &Recorder) -> Option<Equipment> {
 impl Harness {
     /// For [`EventKind::Queued`].
     pub(crate) fn needs(&self, program: &Program) -> Json {
-        Json::from_serialize(&self.config.is_shared().then_some(&program.equipment))
-            .unwrap_or_else(|_| Json::null())
+        serde_json::json!(self.config.is_shared().then_some(&program.equipment)).into()
     }
 
     /// A node that has upgraded a plugin still has its earlier pins.

@@ -1,39 +1,39 @@
 use std::collections::HashMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use host_agent::Candidate;
-use host_catalog::{Catalog, Loader, NativeTool, Purpose, Tool};
+use host_catalog::NativeTool;
 use host_core::{
-    Access, Fault, Faults, ReleaseName, StandIn, Store, StoreError, Subject, UserName, Workspace,
-    disk,
+    Fault, Faults, ReleaseName, StandIn, Store, StoreError, Subject, UserName, Workspace, disk,
 };
-use host_sandbox::{Limits, Sandbox};
-use host_store::{Moved, PostgresStore, SqliteStore};
+use host_retrieval::Library;
+use host_sandbox::Sandbox;
+use host_store::SqliteStore;
 use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use crate::equipment::Loaded;
 use crate::program::Program;
 use crate::rules::{Guards, Rules};
-use crate::{Brakes, Config, Error, Selection, Settings};
+use crate::{Brakes, Config, Error, Settings};
 
 /// One set-up, ready to call tools and run agents. Each part starts when it is first needed.
 pub struct Harness {
     pub(crate) config: Config,
     pub(crate) user: UserName,
     sandbox: Arc<OnceCell<Sandbox>>,
-    store: Arc<OnceCell<Arc<dyn Store>>>,
+    pub(crate) store: Arc<OnceCell<Arc<dyn Store>>>,
     brakes: Arc<OnceCell<Arc<Brakes>>>,
     checked_approvals: OnceCell<()>,
     pub(crate) guards: Arc<Guards>,
     pub(crate) loaded: Arc<Loaded>,
     pub(crate) candidates: Mutex<HashMap<String, Candidate>>,
+    pub(crate) libraries: Mutex<HashMap<String, Arc<Library>>>,
     pub(crate) programs: Mutex<HashMap<ProgramKey, Arc<Program>>>,
     /// This set-up on each release that has been asked for, and on the draft.
     pub(crate) derived: Mutex<HashMap<ReleaseName, Arc<Harness>>>,
     stand_in: Option<Arc<dyn StandIn>>,
-    native: Vec<NativeTool>,
+    pub(crate) native: Vec<NativeTool>,
     /// Holds the store of a scratch harness.
     scratch: Option<Arc<TempDir>>,
 }
@@ -42,6 +42,7 @@ pub struct Harness {
 type ProgramKey = (Subject, Option<Workspace>);
 
 impl Harness {
+    /// It opens nothing yet, and acts as the account that runs the process.
     pub fn new(config: Config) -> Self {
         let (sandbox, store, brakes, guards, candidates, programs) = Default::default();
         Self {
@@ -49,6 +50,7 @@ impl Harness {
             user: UserName::local(),
             checked_approvals: OnceCell::new(),
             derived: Mutex::default(),
+            libraries: Mutex::default(),
             loaded: Arc::default(),
             stand_in: None,
             native: Vec::new(),
@@ -189,132 +191,5 @@ impl Harness {
 
     pub async fn sandbox(&self) -> Result<&Sandbox, Fault> {
         self.sandbox.get_or_try_init(async || Sandbox::new(&self.config.user_dirs.cache)).await
-    }
-
-    pub async fn store(&self) -> Result<&Arc<dyn Store>, StoreError> {
-        let open = async || {
-            if let Some(store) = self.shared_store().await? {
-                return Ok(Arc::new(store) as Arc<dyn Store>);
-            }
-            let state_dir = self.config.state_dir();
-            let opened = tokio::task::spawn_blocking(move || SqliteStore::open(&state_dir)).await;
-            Ok(Arc::new(opened.map_err(|error| StoreError::backend("open the store", error))??)
-                as Arc<dyn Store>)
-        };
-        self.store.get_or_try_init(open).await
-    }
-
-    async fn shared_store(&self) -> Result<Option<PostgresStore>, StoreError> {
-        let Some(server) = self
-            .config
-            .store_server()
-            .map_err(|fault| StoreError::backend("open the store", fault))?
-        else {
-            return Ok(None);
-        };
-        Box::pin(PostgresStore::open(server)).await.map(Some)
-    }
-
-    /// Copies the SQLite store in the state directory into the config's PostgreSQL, all of it or none.
-    pub async fn move_store(&self) -> Result<Moved, Error> {
-        let (state_dir, config) = (self.config.state_dir(), &self.config);
-        let file = SqliteStore::file(&state_dir);
-        file.metadata().map_err(|error| disk::unreachable_path("the store", &file, &error))?;
-        let unset = || {
-            Fault::new(
-                "the config names no store to move to",
-                "add to its top: store = \"postgres://USER@HOST/DATABASE\"",
-            )
-        };
-        Ok(self
-            .shared_store()
-            .await?
-            .ok_or_else(unset)?
-            .take_in(&state_dir, &config.own_queue(), &config.queue())
-            .await?)
-    }
-
-    /// Writes what is still queued. Call it before the process ends.
-    pub async fn close(&self) -> Result<(), StoreError> {
-        match self.store.get() {
-            Some(store) => store.flush().await,
-            None => Ok(()),
-        }
-    }
-
-    /// Checks a folder that is to be mounted at `/workspace`.
-    pub fn workspace(&self, path: &Path, access: Access) -> Result<Workspace, Faults> {
-        let path = disk::folder("the folder", &disk::absolute(path)?)?;
-        self.config.protected()?.check(&path, access)?;
-        if path.to_str().is_none() {
-            return Err(Fault::new(
-                format!("the name of {} is not UTF-8", path.display()),
-                "rename the folder",
-            )
-            .into());
-        }
-        Ok(Workspace { path, access })
-    }
-
-    /// Runs the loader over the plugins whose names `wanted` accepts.
-    pub async fn catalog(
-        &self,
-        purpose: Purpose,
-        workspace: Option<&Workspace>,
-        wanted: impl Fn(&str) -> bool,
-    ) -> Result<Catalog, Faults> {
-        let loader = self.loader(purpose, workspace).await?;
-        let (limits, mut catalog) = (loader.limits, loader.load(&wanted).await);
-        for tool in self.native.iter().filter(|tool| wanted(tool.group())) {
-            catalog.add_native(tool, limits)?;
-        }
-        Ok(catalog)
-    }
-
-    pub async fn loader(
-        &self,
-        purpose: Purpose,
-        workspace: Option<&Workspace>,
-    ) -> Result<Loader, Faults> {
-        let settings = &self.config.settings;
-        let names_any = !settings.graphs.is_empty()
-            || !settings.tools.is_empty()
-            || self.config.skill_dir().exists();
-        let of_agents = settings
-            .agents
-            .values()
-            .flat_map(|agent| agent.tools.iter().chain([&agent.auto_approve]));
-        let selections: Vec<_> = of_agents.cloned().collect();
-        Ok(Loader {
-            is_named: Arc::new(move |plugin| {
-                names_any || selections.iter().any(|selection| selection.reaches(plugin))
-            }),
-            cache_dir: self.config.user_dirs.cache.clone(),
-            network: self.config.settings.network.clone(),
-            signing: self.config.signing_policy(),
-            staged: self.config.in_development.clone(),
-            is_staged_trusted: self.config.in_development.is_some(),
-            is_released: self.config.release.is_some(),
-            sandbox: self.sandbox().await?.clone(),
-            config: Arc::clone(&self.config.source),
-            plugin_dir: self.config.plugin_dir(),
-            lock_path: self.config.lock_path(),
-            grants: Arc::clone(&self.config.settings.grants),
-            limits: Limits::default().set(self.config.settings.limits),
-            protected: self.config.protected()?,
-            workspace: workspace.cloned(),
-            purpose,
-        })
-    }
-
-    /// Loads the selected tools.
-    pub(crate) async fn select(
-        &self,
-        selection: &Selection,
-        workspace: Option<&Workspace>,
-    ) -> Result<Vec<Tool>, Error> {
-        let catalog =
-            self.catalog(Purpose::Run, workspace, |plugin| selection.reaches(plugin)).await?;
-        selection.tools(catalog)
     }
 }

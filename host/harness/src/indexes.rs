@@ -1,7 +1,7 @@
 //! The config's folders of documents, each with a tool that searches it.
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 
 use host_core::{Access, Effect, Embedder, Fault, NameError, ToolName, ToolSpec, disk, text};
 use host_models::{EmbeddingSettings, Embeddings};
@@ -37,7 +37,14 @@ impl Harness {
         })
     }
 
-    pub async fn library(&self, name: &str) -> Result<Library, Error> {
+    /// One for all that search it, so that they do not each index the folder.
+    pub async fn library(&self, name: &str) -> Result<Arc<Library>, Error> {
+        let opened = Arc::new(self.open_library(name).await?);
+        let mut libraries = self.libraries.lock().unwrap_or_else(PoisonError::into_inner);
+        Ok(Arc::clone(libraries.entry(name.to_owned()).or_insert(opened)))
+    }
+
+    async fn open_library(&self, name: &str) -> Result<Library, Error> {
         let (settings, source) = (self.index_settings(name)?, &self.config.source);
         let at = |key| move |fault: Fault| fault.at(source.place(&["indexes", name, key]));
         let folder =
@@ -88,7 +95,7 @@ impl Harness {
     pub(crate) async fn search_tool(&self, name: &str) -> Result<Nested, Error> {
         Ok(Nested {
             spec: Arc::new(self.search_spec(name)?),
-            worker: Arc::new(self.library(name).await?),
+            worker: self.library(name).await?,
             argument: None,
             reads_outside: true,
         })

@@ -73,6 +73,15 @@ impl Harness {
             None => None,
         };
         let program = self.program_as_mounted(&subject, recorder).await?;
+        let approved = decided.iter().filter(|(_, decision)| decision.runs_the_call());
+        if let Some(call) = approved.filter_map(|(wait, _)| wait.question.execution()).next()
+            && host_catalog::NativeTool::makes(call)
+            && !self.native.iter().any(|tool| *tool.name() == call.tool)
+        {
+            let message =
+                format!("`{}` is a tool of the program that began session {session}", call.tool);
+            return Err(Fault::new(message, "answer it in that program").into());
+        }
         recorder.stage(&root, EventKind::Resumed)?;
         if let Some((wait, decision)) = decided {
             recorder.stage(&wait.path, EventKind::Decided { by: by.clone(), decision })?;
@@ -162,6 +171,7 @@ impl Harness {
         runs_on: Option<ReleaseName>,
     ) -> Result<(), Error> {
         let start = Start {
+            set_up: runs_on.is_some().then(|| self.config.queue()),
             runs_on,
             user: user.clone(),
             subject,

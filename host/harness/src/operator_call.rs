@@ -9,9 +9,9 @@ use std::sync::Arc;
 use tokio::time::Instant;
 
 use crate::gate::{self, Approval, Gate, Terms};
-use crate::{AgentSettings, Error, Harness, Selection, Watch};
-use host_catalog::{Purpose, Tool};
-use host_core::{Decision, Execution, Faults, Question, ToolSpec};
+use crate::{AgentSettings, Error, Harness, Selection, Toolbox, Watch};
+use host_catalog::Purpose;
+use host_core::{Decision, Execution, Faults, Question};
 
 #[derive(Debug)]
 pub struct CallReport {
@@ -56,21 +56,6 @@ impl Origin {
     }
 }
 
-/// Tools that are loaded, for any number of calls.
-#[derive(Clone, Default)]
-pub struct Toolbox {
-    pub(crate) tools: Vec<Tool>,
-    pub(crate) workspace: Option<Workspace>,
-    /// Why plugins that it would have had are left out.
-    pub warnings: Faults,
-}
-
-impl Toolbox {
-    pub fn specs(&self) -> impl Iterator<Item = &Arc<ToolSpec>> {
-        self.tools.iter().map(|tool| &tool.spec)
-    }
-}
-
 impl Harness {
     /// An agent's tools. One that names its tools gets all of them or an error.
     pub async fn toolbox(
@@ -89,7 +74,7 @@ impl Harness {
         Ok(Toolbox { tools: catalog.tools().collect(), workspace, warnings: catalog.all_faults() })
     }
 
-    /// Loads one tool's plugin, and calls it.
+    /// Calls one tool as the operator's own act: with one attempt, and with no approval, whatever its effect.
     pub async fn call(
         &self,
         name: &ToolName,

@@ -25,7 +25,7 @@ const DEEPEST: usize = 8;
 
 pub(crate) struct Program {
     pub(crate) body: Body,
-    /// And the name that it goes by there.
+    /// The brakes, and what one must be on to stop it.
     pub(crate) brake: (Arc<Brakes>, Braked),
     pub(crate) max_tokens: Option<NonZeroU64>,
     pub(crate) max_time: Option<Span>,
@@ -214,6 +214,10 @@ impl Worker for Program {
             .0
             .guard(&self.brake.1, &context.cancel, self.worker().work(input, &context))
             .await
+    }
+
+    fn is_held_back(&self) -> bool {
+        self.brake.0.on(&self.brake.1).is_some()
     }
 
     fn fingerprint(&self) -> Digest {

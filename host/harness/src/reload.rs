@@ -1,4 +1,4 @@
-//! Keeps a long-running host in step with its config, its lock file and its plugins.
+//! Keeps a long-running host in step with its config, its lock file, its plugins, graphs and skills.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -81,8 +81,8 @@ pub struct Reloading {
     current: watch::Sender<Arc<Snapshot>>,
     /// The config and the lock file.
     watched: [PathBuf; 2],
-    /// Held during a reload, with the plugin directory as the last one saw it.
-    plugin_files: Mutex<Vec<(PathBuf, Stamp)>>,
+    /// Held during a reload, with the other files as the last one saw them.
+    other_files: Mutex<Vec<(PathBuf, Stamp)>>,
 }
 
 impl Reloading {
@@ -93,8 +93,8 @@ impl Reloading {
         workspace: Option<Workspace>,
     ) -> Result<Self, Error> {
         let watched = [harness.config.source.path().to_owned(), harness.config.lock_path()];
-        let (stamps, plugin_files) =
-            (watched.each_ref().map(|path| Stamp::of(path)), plugin_files(harness));
+        let (stamps, other_files) =
+            (watched.each_ref().map(|path| Stamp::of(path)), other_files(harness));
         let harness = harness.reread()?;
         let live = harness.live().await?;
         let settings = settings(&live, agent.as_deref())?;
@@ -107,7 +107,7 @@ impl Reloading {
             auto_approve: settings.auto_approve,
             stamps,
         }));
-        Ok(Self { agent, current, watched, plugin_files: plugin_files.into() })
+        Ok(Self { agent, current, watched, other_files: other_files.into() })
     }
 
     /// The set-up as it is now. The files that can revoke anything are looked at every time.
@@ -137,9 +137,9 @@ impl Reloading {
     }
 
     async fn refresh(&self) {
-        let mut seen = self.plugin_files.lock().await;
+        let mut seen = self.other_files.lock().await;
         let old = Arc::clone(&self.current.borrow());
-        let (mut stamps, files) = (self.stamps(), plugin_files(&old.harness));
+        let (mut stamps, files) = (self.stamps(), other_files(&old.harness));
         if stamps == old.stamps && files == *seen && !old.is_outdated().await {
             return;
         }
@@ -234,8 +234,8 @@ fn is_pinned(plugin: &Plugin, lock: &Lock) -> bool {
     is_own_pinned && plugin.callees.iter().all(|tool| is_pinned(&tool.plugin, lock))
 }
 
-/// The plugin directory, two levels deep, and the secret files, which are rotated in place.
-fn plugin_files(harness: &Harness) -> Vec<(PathBuf, Stamp)> {
+/// The plugins and the skills, two levels deep, the graphs, and the secret files, which are rotated in place.
+fn other_files(harness: &Harness) -> Vec<(PathBuf, Stamp)> {
     let children = |folder: &Path| {
         fs::read_dir(folder)
             .into_iter()
@@ -244,10 +244,12 @@ fn plugin_files(harness: &Harness) -> Vec<(PathBuf, Stamp)> {
             .map(|entry| entry.path())
             .collect::<Vec<_>>()
     };
-    let paths = children(&harness.config.plugin_dir())
+    let paths = [harness.config.plugin_dir(), harness.config.skill_dir()]
         .into_iter()
+        .flat_map(|folder| children(&folder))
         .flat_map(|path| [children(&path), vec![path]].concat());
     let mut files: Vec<_> = paths
+        .chain(harness.config.graph_files().iter().cloned())
         .chain(harness.config.secret_files())
         .map(|path| (path.clone(), Stamp::of(&path)))
         .collect();

@@ -21,7 +21,7 @@ pub struct Run {
     pub session: Option<SessionId>,
     /// Default: the session's own, or else the default agent.
     pub agent: Option<String>,
-    /// In place of an agent: a graph's file, or its name in the config.
+    /// In place of an agent: a graph's file, or its name in the config. A harness reads it once; see [`Harness::reread`].
     pub graph: Option<std::path::PathBuf>,
     /// A conversation from elsewhere, which a new session begins with.
     pub earlier: Vec<Speech>,
@@ -104,6 +104,9 @@ impl Harness {
             .check_input(&run.input))
     }
 
+    /// Runs until there is an answer, a limit or a question for a person.
+    ///
+    /// Stop it through [`Watch::cancel`]. Dropping the future is like a crash: the session then needs [`Self::resume`] or [`Self::cancel`].
     pub async fn run(&self, run: Run, watch: Watch) -> Result<Report, Error> {
         self.go_on(Intake::Input(run), &self.user, watch).await
     }
@@ -153,7 +156,7 @@ impl Harness {
             let ending =
                 self.drive(&program, &recorder, &watch.cancel, CancellationToken::new()).await?;
             recorder.record(&EventPath::root(), EventKind::Stopped(ending)).await?;
-            self.judge_release(&recorder).await?;
+            self.judge_release(&recorder).await;
         }
         Ok(Report::of(recorder.session(), &recorder.state()))
     }

@@ -6,13 +6,21 @@ use host_core::UserName;
 use host_harness::Snapshot;
 use rmcp::transport::streamable_http_server::session::never::NeverSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use crate::approval::Approvals;
 use crate::server::{Server, Source};
 
 /// Serves requests whose caller is known already.
-#[derive(Clone, Default)]
-pub struct Http(Arc<Approvals>);
+#[derive(Clone)]
+pub struct Http {
+    /// The only one whose pages may call.
+    pub origin: Arc<str>,
+    /// A call counts among these while it runs.
+    pub tasks: TaskTracker,
+    /// Ends subscriptions.
+    pub draining: CancellationToken,
+}
 
 impl Http {
     pub async fn handle<Body>(
@@ -27,11 +35,15 @@ impl Http {
         Body: http_body::Body + Send + 'static,
         Body::Error: std::fmt::Display,
     {
-        let server =
-            Server { source: Source::Request(tools.into()), user, approvals: Arc::clone(&self.0) };
+        let server = Server {
+            source: Source::Request(tools.into(), self.tasks.clone()),
+            user,
+            ending: self.draining.clone(),
+        };
         // A page that has rebound its name to this address has no token.
         let config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
+            .with_allowed_origins([&*self.origin])
             .with_legacy_session_mode(false)
             .with_max_request_body_bytes(usize::MAX);
         StreamableHttpService::new(

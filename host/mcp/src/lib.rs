@@ -4,8 +4,9 @@ mod approval;
 mod http;
 mod literal;
 mod server;
+mod stdio;
 mod transport;
 mod wire;
 
 pub use self::http::Http;
-pub use server::serve_stdio;
+pub use stdio::serve_stdio;

@@ -1,83 +1,50 @@
+//! Answers MCP's requests, on either transport.
+
 use std::sync::Arc;
 
-use host_core::{EventPath, Faults, Json, Observer, Progress, UserName, text};
+use host_core::{EventPath, Json, Observer, Progress, UserName, text};
 use host_harness::{Origin, Reloading, Snapshot, Watch};
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, Implementation, ListToolsResult,
     PaginatedRequestParams, ProgressNotificationParam, ServerCapabilities, ServerConfig,
-    SubscriptionFilter,
+    SubscriptionFilter, Tool,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
-use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
-use crate::approval::Approvals;
-use crate::transport::Stdio;
+use crate::approval::{Approvals, Asked};
 use crate::wire;
-
-/// Serves until the client leaves or `stop` is cancelled. `report` is told why any plugin is left out.
-pub async fn serve_stdio(
-    host: Reloading,
-    stop: CancellationToken,
-    report: impl Fn(&Faults),
-) -> Result<(), String> {
-    let (user, host) = (host.current().await.harness.user().clone(), Arc::new(host));
-    let serving = async {
-        let server =
-            Server { source: Source::Stdio(Arc::clone(&host)), user, approvals: Arc::default() };
-        let running = server
-            .serve_with_ct(Stdio::new(), stop)
-            .await
-            .map_err(|error| text::with_causes(&error))?;
-        running.waiting().await.map(drop).map_err(|error| error.to_string())
-    };
-    let reporting = async {
-        let (mut snapshots, mut reported) = (host.subscribe(), Faults::default());
-        loop {
-            let warnings = snapshots.borrow_and_update().toolbox.warnings.clone();
-            report(&Faults(
-                warnings.0.iter().filter(|fault| !reported.0.contains(fault)).cloned().collect(),
-            ));
-            reported = warnings;
-            if snapshots.changed().await.is_err() {
-                break;
-            }
-        }
-    };
-    tokio::select! {
-        biased;
-        _ = async { tokio::join!(reporting, host.poll()) } => Ok(()),
-        served = serving => served,
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Server {
     pub(crate) source: Source,
     pub(crate) user: UserName,
-    pub(crate) approvals: Arc<Approvals>,
+    /// Ends subscriptions.
+    pub(crate) ending: CancellationToken,
 }
 
 #[derive(Clone)]
 pub(crate) enum Source {
     Stdio(Arc<Reloading>),
-    /// The tools as they are for one HTTP request.
-    Request(Arc<Snapshot>),
+    /// The tools as they are for one HTTP request, and the tasks that a drain waits for.
+    Request(Arc<Snapshot>, TaskTracker),
 }
 
 impl Source {
     async fn current(&self) -> Arc<Snapshot> {
         match self {
             Self::Stdio(host) => host.current().await,
-            Self::Request(snapshot) => Arc::clone(snapshot),
+            Self::Request(snapshot, _) => Arc::clone(snapshot),
         }
     }
 
     fn subscribe(&self) -> watch::Receiver<Arc<Snapshot>> {
         match self {
             Self::Stdio(host) => host.subscribe(),
-            Self::Request(snapshot) => watch::channel(Arc::clone(snapshot)).1,
+            Self::Request(snapshot, _) => watch::channel(Arc::clone(snapshot)).1,
         }
     }
 }
@@ -86,17 +53,30 @@ impl ServerHandler for Server {
     fn get_info(&self) -> ServerConfig {
         let capabilities = match (&self.source, ServerCapabilities::builder().enable_tools()) {
             (Source::Stdio(_), capabilities) => capabilities.enable_tool_list_changed().build(),
-            (Source::Request(_), capabilities) => capabilities.build(),
+            (Source::Request(..), capabilities) => capabilities.build(),
         };
         ServerConfig::new(capabilities)
             .with_server_info(Implementation::new("agent-host", env!("CARGO_PKG_VERSION")))
     }
 
+    /// By this, rmcp checks the headers that repeat a call's arguments.
+    fn get_tool(&self, name: &str) -> Option<Tool> {
+        let Source::Request(snapshot, _) = &self.source else { return None };
+        snapshot
+            .toolbox
+            .specs()
+            .find(|spec| spec.name.as_str() == name)
+            .map(|spec| wire::tool(spec))
+    }
+
     async fn list_tools(
         &self,
-        _: Option<PaginatedRequestParams>,
+        page: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
+        if page.is_some_and(|page| page.cursor.is_some()) {
+            return Err(ErrorData::invalid_params("the list has one page, and no cursor", None));
+        }
         Ok(ListToolsResult::with_all_items(
             self.source.current().await.toolbox.specs().map(|spec| wire::tool(spec)).collect(),
         ))
@@ -120,35 +100,46 @@ impl ServerHandler for Server {
             || Json::from(serde_json::Value::from(request.arguments.take().unwrap_or_default()));
         let arguments = context.extensions.remove::<Json>().unwrap_or_else(parsed);
 
-        let mut approved = None;
+        let mut origin = Origin::of(self.user.clone());
         while let Some(execution) = snapshot
             .unapproved(&spec.name, &arguments)
-            .filter(|execution| approved.as_ref() != Some(execution))
+            .filter(|execution| origin.approved.as_ref() != Some(execution))
         {
             if snapshot.needs_second_person(&spec.name) {
                 return Ok(wire::failure(&"denied: this call needs a second person's approval, so it must be made in a session").into());
             }
-            match Box::pin(self.approvals.obtain(execution, &request, &context)).await {
-                Ok(execution) => approved = Some(execution),
-                Err(response) => return Ok(*response),
+            let store = snapshot
+                .harness
+                .store()
+                .await
+                .map_err(|error| ErrorData::internal_error(text::with_causes(&error), None))?;
+            let approvals = Approvals { store: &**store, user: &self.user };
+            match Box::pin(approvals.obtain(&execution, &request, &context)).await? {
+                Asked::Approved { under } => {
+                    (origin.approved, origin.session) = (Some(execution), under)
+                }
+                Asked::Respond(response) => return Ok(*response),
             }
             // The plugin or its grants may have changed while the person thought.
             snapshot = self.source.current().await;
         }
 
-        let mut watch = Watch { cancel: context.ct.clone(), ..Watch::default() };
+        let (cancel, _counted) = match &self.source {
+            Source::Stdio(_) => (context.ct.clone(), None),
+            Source::Request(_, tasks) if wire::is_stateless(&context) => {
+                (context.ct.clone(), Some(tasks.token()))
+            }
+            // To the earlier protocols, a connection that drops cancels nothing.
+            Source::Request(_, tasks) => (CancellationToken::new(), Some(tasks.token())),
+        };
+        let mut watch = Watch { cancel, ..Watch::default() };
         let progress = context.meta.get_progress_token().map(|token| {
             let (latest, reports) = watch::channel(None);
             watch.observer = Arc::new(Relay(latest));
             (token, reports)
         });
-        let calling = snapshot.harness.call_in(
-            &snapshot.toolbox,
-            &spec.name,
-            &arguments,
-            Origin { approved, ..Origin::of(self.user.clone()) },
-            watch,
-        );
+        let calling =
+            snapshot.harness.call_in(&snapshot.toolbox, &spec.name, &arguments, origin, watch);
         // The relay ends when the call drops its observer, so the last report goes out before the result.
         let relaying = async {
             let Some((token, mut reports)) = progress else { return };
@@ -199,10 +190,13 @@ impl ServerHandler for Server {
                 && context.sink().notify_tool_list_changed().await.is_ok()
             {}
         };
-        tokio::select! {
-            () = notifying => context.cancelled().await,
-            () = context.cancelled() => {}
-        }
+        let listening = async {
+            tokio::select! {
+                () = notifying => context.cancelled().await,
+                () = context.cancelled() => {}
+            }
+        };
+        self.ending.run_until_cancelled(listening).await;
         Ok(())
     }
 }
@@ -220,6 +214,9 @@ struct Relay(watch::Sender<Option<Progress>>);
 
 impl Observer for Relay {
     fn progress(&self, _: &EventPath, progress: &Progress) {
-        self.0.send_replace(Some(progress.clone()));
+        // In MCP, progress only ever grows.
+        if self.0.borrow().as_ref().is_none_or(|last| progress.done > last.done) {
+            self.0.send_replace(Some(progress.clone()));
+        }
     }
 }

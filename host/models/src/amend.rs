@@ -1,5 +1,7 @@
 //! Refusals that say how the request would pass. It is then sent once more.
 
+use std::sync::OnceLock;
+
 use async_trait::async_trait;
 use host_core::{Draft, Message, Model, ModelError, OnText, Reply, Request};
 
@@ -11,7 +13,17 @@ const REASONING_REFUSED: [&str; 2] =
 /// Bedrock's words, before the number.
 const LOWER_CAP: &str = "exceeds the model limit of ";
 
-pub(crate) struct Amending<C>(pub(crate) C);
+pub(crate) struct Amending<C> {
+    client: C,
+    /// The longest reply that the server has said it gives.
+    limit: OnceLock<u32>,
+}
+
+impl<C> Amending<C> {
+    pub(crate) fn new(client: C) -> Self {
+        Self { client, limit: OnceLock::new() }
+    }
+}
 
 #[async_trait]
 impl<C: Client> Model for Amending<C> {
@@ -20,13 +32,16 @@ impl<C: Client> Model for Amending<C> {
         request: &Request<'_>,
         on_text: &mut OnText<'_>,
     ) -> Result<Draft, ModelError> {
-        let replied = self.0.complete(request, on_text).await;
+        let max_output = request.max_output.into_iter().chain(self.limit.get().copied()).min();
+        let request = &Request { max_output, ..*request };
+        let replied = self.client.complete(request, on_text).await;
         let Err(ModelError::Refused { message, .. }) = &replied else { return replied };
         let limit = message
             .split_once(LOWER_CAP)
             .and_then(|(_, rest)| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok());
-        if limit.is_some() {
-            return self.0.complete(&Request { max_output: limit, ..*request }, on_text).await;
+        if let Some(limit) = limit {
+            let max_output = Some(*self.limit.get_or_init(|| limit));
+            return self.client.complete(&Request { max_output, ..*request }, on_text).await;
         }
         if !REASONING_REFUSED.iter().any(|words| message.contains(words)) {
             return replied;
@@ -36,21 +51,21 @@ impl<C: Client> Model for Amending<C> {
             other => other.clone(),
         };
         let messages: Vec<_> = request.messages.iter().map(plain).collect();
-        self.0.complete(&Request { messages: &messages, ..*request }, on_text).await
+        self.client.complete(&Request { messages: &messages, ..*request }, on_text).await
     }
 
     async fn window(&self) -> Option<u64> {
-        self.0.window().await
+        self.client.window().await
     }
 }
 
 #[async_trait]
 impl<C: Client> Client for Amending<C> {
     async fn served_models(&self) -> Result<Vec<String>, ModelError> {
-        self.0.served_models().await
+        self.client.served_models().await
     }
 
     async fn survey(&self) -> Survey {
-        self.0.survey().await
+        self.client.survey().await
     }
 }

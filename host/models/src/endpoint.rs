@@ -66,7 +66,8 @@ impl Endpoint {
             return Ok(body);
         }
         let retry_after = host_net::retry_after(body.response.headers());
-        let text = String::from_utf8_lossy(&body.rest().await?).into_owned();
+        // Where the words break off, the status still tells.
+        let text = String::from_utf8_lossy(&body.rest().await.unwrap_or_default()).into_owned();
         let (status, should_retry) = (Some(status.as_u16()), body.header("x-should-retry"));
         // OpenAI's and Anthropic's own clients obey this header.
         Err(match (self.failure(status, &text, retry_after), should_retry) {
@@ -112,10 +113,11 @@ impl Endpoint {
         failure::sort(status, &self.without_key(said), retry_after)
     }
 
-    /// A server's complaint may quote the key that it was sent.
+    /// A server's complaint may quote the key that it was sent. A stand-in such as `x` is in any text.
     fn without_key(&self, said: &str) -> String {
         self.key
             .as_ref()
+            .filter(|key| key.is_distinctive())
             .map_or_else(|| said.to_owned(), |key| said.replace(key.expose(), REDACTED))
     }
 }

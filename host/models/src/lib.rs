@@ -4,6 +4,7 @@ mod amend;
 mod anthropic;
 mod bedrock;
 mod blocks;
+mod cap;
 mod embeddings;
 mod endpoint;
 mod failure;
@@ -57,8 +58,10 @@ pub fn client(
     settings.check()?;
     let endpoint = Endpoint::new(settings, network, config)?;
     Ok(match settings.api {
-        Api::OpenAi => Arc::new(amend::Amending(openai::OpenAi::new(settings, endpoint)?)),
-        Api::Anthropic => Arc::new(amend::Amending(anthropic::Anthropic::new(settings, endpoint)?)),
-        Api::Bedrock => Arc::new(amend::Amending(bedrock::Bedrock::new(settings, endpoint)?)),
+        Api::OpenAi => Arc::new(amend::Amending::new(openai::OpenAi::new(settings, endpoint)?)),
+        Api::Anthropic => {
+            Arc::new(amend::Amending::new(anthropic::Anthropic::new(settings, endpoint)?))
+        }
+        Api::Bedrock => Arc::new(amend::Amending::new(bedrock::Bedrock::new(settings, endpoint)?)),
     })
 }

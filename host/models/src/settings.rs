@@ -129,20 +129,6 @@ impl ModelSettings {
         })
     }
 
-    /// The longest reply that `extra_body` asks for, which a request cannot lower.
-    pub fn own_cap(&self) -> Option<u64> {
-        let extra = &self.extra_body;
-        let caps = [
-            extra.get("max_tokens"),
-            extra.get("max_completion_tokens"),
-            extra.get("inferenceConfig").and_then(|config| config.get("maxTokens")),
-        ];
-        let thinks =
-            extra.contains_key("thinking") || extra.contains_key("additionalModelRequestFields");
-        let when_thinking = thinks.then_some(crate::anthropic::request::MAX_TOKENS.into());
-        caps.into_iter().flatten().find_map(Value::as_u64).or(when_thinking)
-    }
-
     /// `extra_body`, less what servers refuse in a request with no tools.
     pub(crate) fn extra_for(&self, request: &Request<'_>) -> Cow<'_, Map<String, Value>> {
         let mut extra = Cow::Borrowed(&self.extra_body);

@@ -28,6 +28,7 @@ pub struct Network {
 pub struct Route {
     authorities: Vec<CertificateDer<'static>>,
     proxy: Option<Proxy>,
+    is_proxy_tls: bool,
 }
 
 impl Route {
@@ -44,14 +45,13 @@ impl Route {
         }
         let direct = format!("localhost,127.0.0.0/8,::1,{}", network.no_proxy.join(","));
         let direct = NoProxy::from_string(&direct).filter(|_| proxy.is_none());
-        let proxy = proxy
-            .or(network.proxy.as_ref())
-            .map(|proxy| Proxy::all(proxy.url().clone()))
-            .transpose();
+        let proxy = proxy.or(network.proxy.as_ref());
+        let is_proxy_tls = proxy.is_some_and(Address::is_tls);
+        let proxy = proxy.map(|proxy| Proxy::all(proxy.url().clone())).transpose();
         let proxy = proxy.map_err(|error| {
             Fault::new(format!("cannot use the proxy: {error}"), "correct its address")
         })?;
-        Ok(Self { authorities, proxy: proxy.map(|proxy| proxy.no_proxy(direct)) })
+        Ok(Self { authorities, proxy: proxy.map(|proxy| proxy.no_proxy(direct)), is_proxy_tls })
     }
 
     /// A client for `addresses` that goes only where it is told: it follows no redirect, and takes
@@ -64,8 +64,7 @@ impl Route {
         let builder = self.proxy.iter().cloned().fold(builder, ClientBuilder::proxy);
         let authorities = self.authorities.iter().filter_map(|der| Certificate::from_der(der).ok());
         // Loading the system's authorities takes milliseconds, and fails where there are none.
-        match addresses.any(Address::is_tls) || self.proxy.is_some() && !self.authorities.is_empty()
-        {
+        match addresses.any(Address::is_tls) || self.is_proxy_tls {
             true => builder.tls_certs_merge(authorities),
             false => builder.tls_certs_only([]),
         }

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use futures::future::try_join_all;
 use host_core::{
-    Act, Event, EventKind, EventPath, SessionFilter, SessionId, SessionSummary, ToolName, UserName,
+    Act, Event, EventKind, EventPath, IncidentKind, SessionFilter, SessionId, SessionSummary,
+    ToolName, UserName,
 };
 use host_harness::{Error, Harness};
 use jiff::Timestamp;
@@ -24,9 +25,39 @@ pub struct Query {
     pub tool: Option<ToolName>,
     /// Anywhere in a record, in any letter case.
     pub text: Option<String>,
-    /// Only incidents: of this kind, or with `any` of all kinds.
-    pub incident: Option<String>,
+    pub incident: Option<Incidents>,
     pub limit: usize,
+}
+
+/// Only incidents: of one kind, or of any.
+#[derive(Clone, Copy, Debug, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct Incidents(Option<IncidentKind>);
+
+impl Incidents {
+    const ANY: &str = "any";
+
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        std::iter::once(Self::ANY).chain(IncidentKind::ALL.map(IncidentKind::label))
+    }
+
+    fn take(self, kind: IncidentKind) -> bool {
+        self.0.is_none_or(|wanted| wanted == kind)
+    }
+}
+
+impl TryFrom<String> for Incidents {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        match IncidentKind::ALL.into_iter().find(|kind| kind.label() == name) {
+            None if name != Self::ANY => Err(format!(
+                "that is no kind of incident: {}",
+                host_core::text::suggest(&name, Self::names())
+            )),
+            kind => Ok(Self(kind)),
+        }
+    }
 }
 
 #[derive(Debug, Serialize)]
@@ -73,7 +104,7 @@ pub async fn find(harness: &Harness, query: &Query) -> Result<Vec<Record>, Error
             let records = group
                 .iter()
                 .zip(&journals)
-                .flat_map(|(summary, events)| within(summary, events, query.incident.as_deref()));
+                .flat_map(|(summary, events)| within(summary, events, query.incident));
             horizon = keep(&mut found, records.collect());
         }
         sessions = store
@@ -123,7 +154,7 @@ fn outside(record: host_core::AuditRecord) -> Record {
     }
 }
 
-fn within(summary: &SessionSummary, events: &[Event], incident: Option<&str>) -> Vec<Record> {
+fn within(summary: &SessionSummary, events: &[Event], incident: Option<Incidents>) -> Vec<Record> {
     let (mut records, mut calls) = (Vec::new(), HashMap::new());
     for event in events {
         calls.extend(event.kind.execution().map(|call| (&event.path, call)));
@@ -131,18 +162,19 @@ fn within(summary: &SessionSummary, events: &[Event], incident: Option<&str>) ->
         let (what, detail) = match (&event.kind, event.incident()) {
             (_, found)
                 if incident.is_some_and(|wanted| {
-                    found.as_ref().is_none_or(|(kind, _)| wanted != "any" && wanted != *kind)
+                    found.as_ref().is_none_or(|(kind, _)| !wanted.take(*kind))
                 }) =>
             {
                 continue;
             }
             (EventKind::Decided { by, decision }, found) => (
-                found.map_or("answer", |(kind, _)| kind),
+                found.map_or("answer", |(kind, _)| kind.label()),
                 json!({"by": by, "decision": decision, "call": call}),
             ),
-            (_, Some((kind, what))) => {
-                (kind, json!({"cause": what, "arguments": call.map(|call| &call.arguments)}))
-            }
+            (_, Some((kind, what))) => (
+                kind.label(),
+                json!({"cause": what, "arguments": call.map(|call| &call.arguments)}),
+            ),
             (EventKind::Input { text }, _) if event.path.is_root() => {
                 ("message", json!({"text": text, "to": summary.subject}))
             }

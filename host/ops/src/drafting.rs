@@ -38,7 +38,7 @@ pub fn fill_in(manifest: &Source, sha256: Digest, wit: Option<&Path>) -> Result<
     set(&mut document["sha256"], &sha256.to_string());
     for (function, description) in wit.map(doc_comments).transpose()?.unwrap_or_default() {
         let tools = document["tools"].or_insert(implicit_table());
-        let key = Some(function.replace('-', "_"))
+        let key = Some(host_core::text::underscored(&function))
             .filter(|underscored| tools.get(underscored).is_some())
             .unwrap_or(function);
         set(&mut tools[&key].or_insert(implicit_table())["description"], &description);
@@ -100,10 +100,7 @@ fn doc_comments(wit: &Path) -> Result<BTreeMap<String, String>, Fault> {
             .as_ref()
             .filter(|_| is_shared)
             .map_or_else(|| name.to_string(), |interface| format!("{interface}-{name}"));
-        Some((
-            name,
-            function.docs.contents.as_ref()?.split_whitespace().collect::<Vec<_>>().join(" "),
-        ))
+        Some((name, host_core::text::one_line(function.docs.contents.as_ref()?)))
     });
     Ok(described.collect())
 }

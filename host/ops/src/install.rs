@@ -20,6 +20,8 @@ pub struct Proposal {
     pub upgrade: Option<Upgrade>,
     /// TOML to paste for the needs that have no grant, if any lack one.
     pub missing_grants: Option<String>,
+    /// What else will keep it from running.
+    pub warnings: Faults,
     transaction: Transaction,
 }
 
@@ -58,17 +60,27 @@ impl Proposal {
             let entries = loader.load(|plugin| plugin == name.as_str()).await.entries;
             Ok::<_, Faults>(entries.into_iter().find(|entry| entry.name == name.as_str()))
         };
-        let new =
-            examine(Some((name.clone(), staged.join(MANIFEST_FILE)))).await?.unwrap_or_default();
+        let new = examine(Some(host_catalog::Staged::Proposed {
+            name: name.clone(),
+            manifest: staged.join(MANIFEST_FILE),
+        }))
+        .await?
+        .unwrap_or_default();
         let candidate =
-            Candidate::of(&new, config).ok_or_else(|| Error::Plugin(new.faults.clone()))?;
+            Candidate::of(&new, config).ok_or_else(|| Error::Plugin(beside_grants(&new)))?;
         let upgrade = examine(None).await?.map(|old| Upgrade {
             from: old.manifest.as_ref().map(|manifest| manifest.version.clone()),
             changes: upgrade::changes(&old, &new),
             is_working: old.obstacles().next().is_none(),
         });
         retire(&mut transaction, config, &name);
-        Ok(Self { missing_grants: missing_grants(&new), candidate, upgrade, transaction })
+        Ok(Self {
+            warnings: beside_grants(&new),
+            missing_grants: missing_grants(&new),
+            candidate,
+            upgrade,
+            transaction,
+        })
     }
 
     /// The version before the present one, or the one that was removed.
@@ -85,6 +97,11 @@ impl Proposal {
     pub fn must_wait(&self) -> bool {
         self.upgrade.as_ref().is_some_and(|old| old.is_working)
             && !self.candidate.remaining.0.is_empty()
+    }
+
+    pub fn is_downgrade(&self) -> bool {
+        let installed = self.upgrade.as_ref().and_then(|old| old.from.as_ref());
+        installed.is_some_and(|installed| *installed > self.candidate.pinned.version)
     }
 
     /// A later version, properly signed, of a trusted plugin, with the same tools, effects and needs.
@@ -158,9 +175,16 @@ fn previous_versions(config: &Config, name: &PluginName) -> (PathBuf, u32) {
     (folder, newest.unwrap_or(0))
 }
 
+/// Its faults, less the needs that have no grant yet.
+fn beside_grants(entry: &Entry) -> Faults {
+    let is_a_lack = |fault: &Fault| {
+        entry.capabilities.slots().iter().any(|slot| slot.lack.as_ref() == Some(fault))
+    };
+    Faults(entry.faults.0.iter().filter(|fault| !is_a_lack(fault)).cloned().collect())
+}
+
 fn missing_grants(entry: &Entry) -> Option<String> {
-    let missing =
-        entry.capabilities.slots().iter().filter(|slot| !slot.optional && !slot.is_offered);
+    let missing = entry.capabilities.slots().iter().filter(|slot| slot.lack.is_some());
     let lines: Vec<_> = missing.map(|slot| slot.example.as_str()).collect();
     (!lines.is_empty()).then(|| format!("[grants.{}]\n{}", entry.name, lines.join("\n")))
 }

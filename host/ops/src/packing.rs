@@ -86,10 +86,12 @@ pub(crate) fn installed(
     Ok((package.manifest, files))
 }
 
-/// Those that a skill can load, which no link takes out of its own folder.
+/// What lies in a skill's own folder and is not hidden, as `.git` and `.env` are.
 pub(crate) fn skill_files(config: &Config) -> Vec<PathBuf> {
-    let folders = config.skill_dir().read_dir().into_iter().flatten().flatten();
-    let entries =
-        folders.flat_map(|folder| walkdir::WalkDir::new(folder.path()).into_iter().flatten());
+    let skills = host_harness::Skills::scan(&config.skill_dir()).skills;
+    let is_shown =
+        |entry: &walkdir::DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let walks = skills.iter().filter_map(|skill| skill.file.parent()).map(walkdir::WalkDir::new);
+    let entries = walks.flat_map(|walk| walk.into_iter().filter_entry(is_shown).flatten());
     entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
 }

@@ -132,6 +132,8 @@ pub(crate) enum Pinning {
     Earlier(Pinned),
     Revoked(host_core::Digest),
     Removed,
+    /// A bundle has offered it grants.
+    Offered,
 }
 
 /// Sets or removes pins, as one change with whatever else is in the transaction.
@@ -156,6 +158,10 @@ pub(crate) async fn commit(
             Pinning::Revoked(pin) => {
                 lock.revoke(&plugin, pin);
                 Act::Revoked { plugin, pin }
+            }
+            Pinning::Offered => {
+                lock.offered.insert(plugin);
+                continue;
             }
             Pinning::Removed => {
                 lock.set(&plugin, None);

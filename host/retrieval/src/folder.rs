@@ -7,9 +7,25 @@ use walkdir::WalkDir;
 
 use crate::{Skipped, Stamps};
 
-/// Each file's stamp by its path from `folder`, and what was passed over. No link is followed.
-pub(crate) fn scan(folder: &Path, stamps: &Stamps) -> (BTreeMap<String, String>, Vec<Skipped>) {
-    let (mut files, mut skipped) = (BTreeMap::new(), Vec::new());
+#[derive(Default)]
+pub(crate) struct Listing {
+    /// Each one's stamp, by its path from the folder.
+    pub(crate) files: BTreeMap<String, String>,
+    pub(crate) skipped: Vec<Skipped>,
+    /// Folders that could not be listed. What they held may still be there.
+    unlisted: Vec<String>,
+}
+
+impl Listing {
+    pub(crate) fn is_gone(&self, path: &str) -> bool {
+        !self.files.contains_key(path)
+            && !self.unlisted.iter().any(|folder| Path::new(path).starts_with(folder))
+    }
+}
+
+/// No link is followed.
+pub(crate) fn scan(folder: &Path, stamps: &Stamps) -> Listing {
+    let Listing { mut files, mut skipped, mut unlisted } = Listing::default();
     let mut entries = WalkDir::new(folder).min_depth(1).into_iter();
     let name =
         |path: &Path| path.strip_prefix(folder).unwrap_or(path).to_string_lossy().into_owned();
@@ -17,10 +33,9 @@ pub(crate) fn scan(folder: &Path, stamps: &Stamps) -> (BTreeMap<String, String>,
         let entry = match entry {
             Ok(entry) => entry,
             Err(error) => {
-                skipped.push(Skipped {
-                    path: error.path().map(name).unwrap_or_default(),
-                    why: error.to_string(),
-                });
+                let path = error.path().map(name).unwrap_or_default();
+                unlisted.push(path.clone());
+                skipped.push(Skipped { path, why: error.to_string() });
                 continue;
             }
         };
@@ -40,5 +55,18 @@ pub(crate) fn scan(folder: &Path, stamps: &Stamps) -> (BTreeMap<String, String>,
             entries.skip_current_dir();
         }
     }
-    (files, skipped)
+    Listing { files, skipped, unlisted }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_is_gone_only_where_its_folder_could_be_listed() {
+        let root = tempfile::tempdir().unwrap();
+        let is_gone = |folder: &Path| scan(folder, &Stamps::Local).is_gone("a/b.md");
+
+        assert_eq!([is_gone(root.path()), is_gone(&root.path().join("away"))], [true, false]);
+    }
 }

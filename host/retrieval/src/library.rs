@@ -22,6 +22,8 @@ pub struct Library {
     pub(crate) embedder: Option<Arc<dyn Embedder>>,
     /// Held during a refresh. Until this time, a search does not look through the folder again.
     pub(crate) fresh_until: Mutex<Instant>,
+    /// The stamps of the files that the embedding model has refused. They are not sent again as they are.
+    refused: Mutex<BTreeMap<String, String>>,
 }
 
 #[derive(Debug, Default, Serialize)]
@@ -52,7 +54,14 @@ impl Library {
         index: Arc<dyn Index>,
         embedder: Option<Arc<dyn Embedder>>,
     ) -> Self {
-        Self { folder, stamps: stamps.into(), index, embedder, fresh_until: Instant::now().into() }
+        Self {
+            folder,
+            stamps: stamps.into(),
+            index,
+            embedder,
+            fresh_until: Instant::now().into(),
+            refused: Mutex::default(),
+        }
     }
 
     pub fn embedder(&self) -> Option<&dyn Embedder> {
@@ -61,14 +70,15 @@ impl Library {
 
     /// How many files the index holds, and how many it would read or drop in a refresh.
     pub async fn backlog(&self) -> Result<(usize, usize), StoreError> {
-        let (held, (files, _)) = (self.index.documents().await?, self.scan().await?);
+        let (held, listing) = (self.index.documents().await?, self.scan().await?);
         let current = held.iter().filter(|document| {
-            files.get(&document.path) == Some(&document.stamp) && !self.lacks_vectors(document)
+            listing.files.get(&document.path) == Some(&document.stamp)
+                && !self.lacks_vectors(document)
         });
-        let gone = held.iter().filter(|document| !files.contains_key(&document.path));
+        let gone = held.iter().filter(|document| listing.is_gone(&document.path));
         Ok((
             held.iter().filter(|document| document.skipped.is_none()).count(),
-            files.len() - current.count() + gone.count(),
+            listing.files.len() - current.count() + gone.count(),
         ))
     }
 
@@ -77,16 +87,17 @@ impl Library {
         let (held, scanned) = tokio::join!(self.index.documents(), self.scan());
         let mut held: BTreeMap<_, _> =
             held?.into_iter().map(|document| (document.path.clone(), document)).collect();
-        let (files, skipped) = scanned?;
-        let mut refreshed = Refreshed { skipped, ..Refreshed::default() };
-        for path in held.keys().filter(|path| !files.contains_key(*path)) {
+        let (listing, mut refreshed) = (scanned?, Refreshed::default());
+        for path in held.keys().filter(|path| listing.is_gone(path)) {
             self.index.remove(path).await?;
             refreshed.removed += 1;
         }
-        for (path, stamp) in files {
+        refreshed.skipped = listing.skipped;
+        for (path, stamp) in listing.files {
+            let is_refused = self.refused.lock().await.get(&path) == Some(&stamp);
             let is_current = |document: &Indexed| {
                 document.stamp == stamp
-                    && (!self.lacks_vectors(document) || refreshed.is_embedder_away)
+                    && (!self.lacks_vectors(document) || refreshed.is_embedder_away || is_refused)
             };
             let document = match held.remove(&path).filter(is_current) {
                 Some(document) => document,
@@ -101,7 +112,7 @@ impl Library {
         Ok(refreshed)
     }
 
-    async fn scan(&self) -> Result<(BTreeMap<String, String>, Vec<Skipped>), StoreError> {
+    async fn scan(&self) -> Result<folder::Listing, StoreError> {
         let (folder, stamps) = (self.folder.clone(), Arc::clone(&self.stamps));
         spawn_blocking(move || folder::scan(&folder, &stamps))
             .await
@@ -143,6 +154,12 @@ impl Library {
                         ModelError::Overflow(_)
                             | ModelError::Refused { status: Some(400 | 422), .. }
                     );
+                    if !refreshed.is_embedder_away {
+                        self.refused
+                            .lock()
+                            .await
+                            .insert(document.path.clone(), document.stamp.clone());
+                    }
                     refreshed.unembedded = Some(format!("{}: {error}", document.path));
                 }
             }

@@ -25,9 +25,10 @@ impl Stamps {
         if let Some((_, digest)) = known().get(path).filter(|(then, _)| *then == stamp) {
             return digest.clone();
         }
-        let digest = disk::read("the document", path, LARGEST_FILE)
-            .map(|bytes| Digest::of(bytes).key())
-            .unwrap_or_default();
+        let Ok(bytes) = disk::read("the document", path, LARGEST_FILE) else {
+            return String::new();
+        };
+        let digest = Digest::of(bytes).key();
         known().insert(path.to_owned(), (stamp, digest.clone()));
         digest
     }

@@ -14,31 +14,30 @@ wasmtime::component::bindgen!({
 
 impl types::Host for crate::instance::State {}
 
-const KINDS: [(ErrorKind, types::ErrorKind); 6] = [
-    (ErrorKind::InvalidInput, types::ErrorKind::InvalidInput),
-    (ErrorKind::NotFound, types::ErrorKind::NotFound),
-    (ErrorKind::Denied, types::ErrorKind::Denied),
-    (ErrorKind::Unavailable, types::ErrorKind::Unavailable),
-    (ErrorKind::Timeout, types::ErrorKind::Timeout),
-    (ErrorKind::Failed, types::ErrorKind::Failed),
-];
-
 impl From<types::Error> for ToolError {
     fn from(error: types::Error) -> Self {
-        let kind = KINDS
-            .iter()
-            .find(|(_, wit)| *wit == error.kind)
-            .map_or(ErrorKind::Failed, |(kind, _)| *kind);
+        let kind = match error.kind {
+            types::ErrorKind::InvalidInput => ErrorKind::InvalidInput,
+            types::ErrorKind::NotFound => ErrorKind::NotFound,
+            types::ErrorKind::Denied => ErrorKind::Denied,
+            types::ErrorKind::Unavailable => ErrorKind::Unavailable,
+            types::ErrorKind::Timeout => ErrorKind::Timeout,
+            types::ErrorKind::Failed => ErrorKind::Failed,
+        };
         Self::new(kind, error.message)
     }
 }
 
 impl From<ToolError> for types::Error {
     fn from(error: ToolError) -> Self {
-        let kind = KINDS
-            .iter()
-            .find(|(kind, _)| *kind == error.kind)
-            .map_or(types::ErrorKind::Failed, |(_, wit)| *wit);
+        let kind = match error.kind {
+            ErrorKind::InvalidInput => types::ErrorKind::InvalidInput,
+            ErrorKind::NotFound => types::ErrorKind::NotFound,
+            ErrorKind::Denied => types::ErrorKind::Denied,
+            ErrorKind::Unavailable => types::ErrorKind::Unavailable,
+            ErrorKind::Timeout => types::ErrorKind::Timeout,
+            ErrorKind::Failed => types::ErrorKind::Failed,
+        };
         Self { kind, message: error.message }
     }
 }

@@ -56,7 +56,7 @@ impl CodeCache {
 
     fn prepare(&self) -> io::Result<()> {
         disk::create_private_folder(&self.folder)?;
-        require_private(&File::open(&self.folder)?)
+        open_private_folder(&self.folder).map(drop)
     }
 
     fn put(&self, name: &str, component: &Component) -> wasmtime::Result<()> {
@@ -81,13 +81,18 @@ fn open_private(folder: &Path, name: &str) -> io::Result<(File, PathBuf)> {
 
     use rustix::fs::{Mode, OFlags};
 
-    let folder = File::open(folder)?;
-    require_private(&folder)?;
+    let folder = open_private_folder(folder)?;
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::openat(&folder, name, flags, Mode::empty())?);
     require_private(&file)?;
     let path = format!("/dev/fd/{}", file.as_raw_fd());
     Ok((file, path.into()))
+}
+
+#[cfg(unix)]
+fn open_private_folder(path: &Path) -> io::Result<File> {
+    let folder = File::open(path)?;
+    require_private(&folder).map(|()| folder)
 }
 
 #[cfg(unix)]
@@ -102,11 +107,13 @@ fn require_private(file: &File) -> io::Result<()> {
 }
 
 #[cfg(not(unix))]
-fn open_private(_: &Path, _: &str) -> io::Result<(File, PathBuf)> {
-    Err(io::ErrorKind::Unsupported.into())
+fn open_private(folder: &Path, name: &str) -> io::Result<(File, PathBuf)> {
+    let path = folder.join(name);
+    Ok((File::open(&path)?, path))
 }
 
+/// On Windows the cache lies in the user's profile, which only that user can write.
 #[cfg(not(unix))]
-fn require_private(_: &File) -> io::Result<()> {
-    Err(io::ErrorKind::Unsupported.into())
+fn open_private_folder(_: &Path) -> io::Result<()> {
+    Ok(())
 }

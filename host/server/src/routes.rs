@@ -189,8 +189,12 @@ pub(crate) fn router(service: &Arc<Service>, url: &str) -> Router {
     let app = App {
         service: Arc::clone(service),
         document: openapi::document(&routes).into(),
+        mcp: host_mcp::Http {
+            origin: public_url.as_str().into(),
+            tasks: service.tasks.clone(),
+            draining: service.draining.clone(),
+        },
         public_url: public_url.into(),
-        mcp: host_mcp::Http::default(),
     };
     let add = |router: Router<App>, route: Route| match route.role {
         Some(role) => router.route(

@@ -1,9 +1,12 @@
 //! What the service does unasked: it takes up sessions that nobody runs, lets old questions lapse, and prunes.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use host_core::{Decision, Question, SessionFilter, SessionSummary, Status, UserName, text};
+use host_core::{
+    Decision, Question, SessionFilter, SessionId, SessionSummary, Status, UserName, text,
+};
 use host_harness::{Error, Intake};
 use jiff::Timestamp;
 use serde_json::json;
@@ -17,12 +20,13 @@ const TICKS_TO_PRUNE: u64 = 3600;
 
 impl Service {
     pub(crate) async fn tidy(self: &Arc<Self>) {
+        let mut unlapsing = HashMap::new();
         for tick in 0.. {
             let chores = async {
                 if tick % TICKS_TO_RECOVER == 0 || self.store.cluster().is_some() {
                     self.recover().await?;
                 }
-                self.expire().await?;
+                self.expire(&mut unlapsing).await?;
                 // The live release's own sessions can make a canary clearly worse, too.
                 if tick % TICKS_TO_RECOVER == 0 {
                     self.host.current().await.harness.releases().await?.judge(None).await?;
@@ -70,17 +74,41 @@ impl Service {
     }
 
     /// A question that nobody answers is a refusal. Whether a call took effect is never guessed.
-    async fn expire(self: &Arc<Self>) -> Result<(), Error> {
+    /// `unlapsing` holds the sessions that need no second look, with the time of their last change.
+    async fn expire(
+        self: &Arc<Self>,
+        unlapsing: &mut HashMap<SessionId, Timestamp>,
+    ) -> Result<(), Error> {
         let Ok(snapshot) = self.ready().await else { return Ok(()) };
         let (harness, after) =
             (&snapshot.harness, snapshot.harness.config().settings.approvals.expire_after);
         let limit = Timestamp::now() - after.0;
-        for SessionSummary { session, user, .. } in self.own(Status::Waiting, Some(limit)).await? {
-            let mut waits = harness.session(&session).await?.waits;
-            waits.retain(|wait| {
-                wait.asked < limit && !matches!(wait.question, Question::UnknownOutcome { .. })
-            });
-            for wait in waits {
+        let (overdue, known) =
+            (self.own(Status::Waiting, Some(limit)).await?, std::mem::take(unlapsing));
+        let complain = |session: &SessionId, error: &Error| {
+            log(
+                "warning",
+                "a question could not lapse",
+                json!({"session": session, "cause": text::with_causes(error)}),
+            );
+        };
+        for SessionSummary { session, user, updated, .. } in overdue {
+            let mut waits = Vec::new();
+            if known.get(&session) != Some(&updated) {
+                match harness.session(&session).await {
+                    Ok(report) => waits = report.waits,
+                    Err(error) => {
+                        complain(&session, &error);
+                        continue;
+                    }
+                }
+            }
+            waits.retain(|wait| !matches!(wait.question, Question::UnknownOutcome { .. }));
+            if waits.is_empty() {
+                unlapsing.insert(session, updated);
+                continue;
+            }
+            for wait in waits.into_iter().filter(|wait| wait.asked < limit) {
                 let decision =
                     Decision::Denied { reason: Some(format!("nobody answered within {after}")) };
                 let intake =
@@ -90,11 +118,7 @@ impl Service {
                     .accept(intake, &UserName::host(), None, Arc::new(self.watcher(user.clone())))
                     .await
                 {
-                    log(
-                        "warning",
-                        "a question could not lapse",
-                        json!({"session": session, "cause": text::with_causes(&error)}),
-                    );
+                    complain(&session, &error);
                 }
             }
             if self

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use host_core::{Notice, SessionId, Status, Store, text};
-use host_harness::{Brakes, Error, Harness, Reloading, ServeSettings, Snapshot, Watch, Worked};
+use host_harness::{Brakes, Dequeued, Error, Harness, Reloading, ServeSettings, Snapshot, Watch};
 use serde_json::json;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -30,9 +30,11 @@ pub struct Service {
     pub(crate) trip: Trip,
     pool: Mutex<Pool>,
     /// No more work is taken on.
-    pub(crate) draining: CancellationToken,
+    /// Cancelled when a drain begins.
+    pub draining: CancellationToken,
     stopping: CancellationToken,
-    pub(crate) tasks: TaskTracker,
+    /// What a drain waits for.
+    pub tasks: TaskTracker,
 }
 
 #[derive(Default)]
@@ -183,9 +185,9 @@ impl Service {
             () = self.stopping.cancelled() => { cancel.cancel(); working.await? }
         };
         let report = match worked {
-            Worked::Here(report) => report,
-            Worked::Elsewhere => return Ok(None),
-            Worked::Lacking(lacking) => {
+            Dequeued::Here(report) => report,
+            Dequeued::Elsewhere => return Ok(None),
+            Dequeued::Lacking(lacking) => {
                 log(
                     "warning",
                     "a session is left for a node that has its pins and grants",

@@ -83,10 +83,16 @@ impl AuditQueue {
     }
 }
 
-pub(crate) const LATEST: &str = "SELECT time, \"user\", act FROM audit WHERE time >= $1 AND time < $2 ORDER BY time DESC LIMIT $3";
+pub(crate) const LATEST: &str = "SELECT time, \"user\", act, version FROM audit WHERE time >= $1 AND time < $2 ORDER BY time DESC LIMIT $3";
 
 /// From a row of [`LATEST`].
-pub(crate) fn record(time: i64, user: &str, act: &str) -> Result<AuditRecord, Failure> {
+pub(crate) fn record(
+    time: i64,
+    user: &str,
+    act: &str,
+    version: i64,
+) -> Result<AuditRecord, Failure> {
+    crate::rows::require_known(version, || "an audit record".to_owned())?;
     Ok(AuditRecord {
         time: Timestamp::from_microsecond(time)?,
         user: user.parse()?,

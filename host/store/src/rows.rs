@@ -120,15 +120,7 @@ impl EventRow {
         session: &SessionId,
         values: &BTreeMap<String, Json>,
     ) -> Result<Event, Failure> {
-        let version = self.version.try_into()?;
-        if version > FORMAT_VERSION {
-            return Err(StoreError::TooNew {
-                what: format!("session {session}"),
-                found: version,
-                known: FORMAT_VERSION,
-            }
-            .into());
-        }
+        let version = require_known(self.version, || format!("session {session}"))?;
         let mut kind: EventKind = serde_json::from_str(&self.kind)?;
         let mut places = kind.values_mut();
         for (position, digest) in self.blobs()? {
@@ -144,6 +136,16 @@ impl EventRow {
             path: self.path.as_str().into(),
             kind,
         })
+    }
+}
+
+/// Refuses a row that a later host has written.
+pub(crate) fn require_known(version: i64, what: impl FnOnce() -> String) -> Result<u32, Failure> {
+    match version.try_into()? {
+        found if found > FORMAT_VERSION => {
+            Err(StoreError::TooNew { what: what(), found, known: FORMAT_VERSION }.into())
+        }
+        known => Ok(known),
     }
 }
 

@@ -209,6 +209,7 @@ async fn sessions_are_listed_and_pruned_with_the_values_that_only_they_hold(plac
             user,
             subject,
             runs_on,
+            set_up: None,
             nonce: String::new(),
             config: None,
             config_digest: Digest::of(""),

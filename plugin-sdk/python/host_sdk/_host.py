@@ -2,7 +2,7 @@
 
 import json
 import sys
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 from ._types import plain
 
@@ -14,6 +14,8 @@ class ToolError(Exception):
     """A failed call. A model reads the message, so say what went wrong and what to try."""
 
     def __init__(self, kind: ErrorKind, message: str) -> None:
+        if kind not in get_args(ErrorKind):
+            raise TypeError(f"the kind of the error {message!r} must be one of {get_args(ErrorKind)}, not {kind!r}")
         super().__init__(message)
         self.kind = kind
 
@@ -40,6 +42,9 @@ class Host(Protocol):
 
 
 hosts: list[Host] = []
+
+unheeded: list[ToolError] = []
+"""The failed requests of this call whose status the tool has not looked at."""
 
 
 def host() -> Host:

@@ -6,14 +6,38 @@ import encodings
 import importlib
 import importlib.resources
 import io
+import os
 import pkgutil
 import sys
+import traceback
 import zoneinfo
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 # What the standard library itself imports only when it is first needed.
 LAZY = ["_strptime", "_pydatetime", "ast", "calendar", "linecache", "stringprep", "unicodedata", "warnings"]
+# The files through which `os.getenv` and `os.environ.get` pass.
+ENVIRONMENTS_OWN = ("<frozen os>", "/os.py", "<frozen _collections_abc>", "/_collections_abc.py")
+
+
+@contextlib.contextmanager
+def no_variables_for(folder: str) -> Iterator[None]:
+    """Refuses the code in that folder any environment variable, since what it read would be fixed for good."""
+    kind: Any = type(os.environ)
+    read = kind.__getitem__
+
+    def guarded(environment: Any, name: str) -> Any:
+        files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
+        if next(file for file in files if not file.endswith(ENVIRONMENTS_OWN)).startswith(folder):
+            raise RuntimeError(f"read the variable {name} inside a tool: this line runs at build time, with no grants")
+        return read(environment, name)
+
+    kind.__getitem__ = guarded
+    try:
+        yield
+    finally:
+        kind.__getitem__ = read
 
 
 def preload() -> None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_type_hints
 
 from . import _types
-from ._host import ToolError, host
+from ._host import ToolError, host, unheeded
 
 Effect = Literal["read", "idempotent", "once"]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,7 +30,10 @@ class Tool:
             values = self.read_arguments(json.loads(arguments))
         except ValueError as error:
             raise ToolError("invalid_input", str(error)) from error
-        return _encode(self.function(**values))
+        value = self.function(**values)
+        if unheeded:
+            raise unheeded[0]
+        return _encode(value)
 
 
 tools: dict[str, Tool] = {}
@@ -49,8 +52,14 @@ def tool(effect: Effect) -> Callable[[Function], Function]:
         name, description = function.__name__, inspect.getdoc(function)
         hints = get_type_hints(function, include_extras=True)
         parameters = inspect.signature(function).parameters
-        if not description or {*parameters, "return"} != set(hints) or inspect.iscoroutinefunction(function):
-            raise TypeError(f"{name} must be a plain function with a docstring, and hints on its parameters and result")
+        if name in tools and tools[name].function.__code__ != function.__code__:
+            raise TypeError(f"two tools are named {name}")
+        if inspect.iscoroutinefunction(function):
+            raise TypeError(f"the tool {name} cannot be async")
+        if not description:
+            raise TypeError(f"the tool {name} needs a docstring, which is its description")
+        if unhinted := [part for part in (*parameters, "return") if part not in hints]:
+            raise TypeError(f"the tool {name} needs a type hint for: {', '.join(unhinted)}")
         output = _types.schema(hints.pop("return"))
         required = [name for name, parameter in parameters.items() if parameter.default is parameter.empty]
         schemas = _encode(_types.record(hints, required)), _encode(output)

@@ -45,11 +45,12 @@ def schema(hint: Any) -> Schema:
         missing = dataclasses.MISSING
         required = [f.name for f in dataclasses.fields(hint) if f.default is missing and f.default_factory is missing]
         return record(get_type_hints(hint, include_extras=True), required)
-    raise TypeError(f"{hint!r} has no JSON form: use str, int, float, bool, list, dict, Literal or a dataclass")
+    usable = "str, int, float, bool, date, datetime, list, dict, Literal, an Enum, a TypedDict or a dataclass"
+    raise TypeError(f"{hint!r} has no JSON form: use {usable}")
 
 
 def record(hints: Mapping[str, Any], required: Iterable[str]) -> Schema:
-    properties = {name: schema(hint) for name, hint in hints.items()}
+    properties = {name: _about(name, TypeError, schema, hint) for name, hint in hints.items()}
     return {"type": "object", "properties": properties, "required": sorted(required), "additionalProperties": False}
 
 
@@ -80,7 +81,7 @@ def reader(hint: Any) -> Callable[[Any], Any]:
 
 def fields_reader(hints: Mapping[str, Any]) -> Callable[[dict[str, Any]], dict[str, Any]]:
     readers = {name: reader(hint) for name, hint in hints.items()}
-    return lambda values: {name: readers[name](value) for name, value in values.items()}
+    return lambda values: {name: _about(name, ValueError, readers[name], value) for name, value in values.items()}
 
 
 def plain(value: Any) -> Any:
@@ -92,6 +93,14 @@ def plain(value: Any) -> Any:
     if isinstance(value, datetime.date):
         return value.isoformat()
     raise TypeError(f"a {type(value).__name__} has no JSON form")
+
+
+def _about(field: str, kind: type[Exception], convert: Callable[[Any], Any], given: Any) -> Any:
+    """Converts, and names the field in an error of that kind."""
+    try:
+        return convert(given)
+    except kind as error:
+        raise kind(f"{field}: {error}") from None
 
 
 def _members(kind: Any) -> list[enum.Enum]:

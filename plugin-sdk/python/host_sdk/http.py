@@ -2,11 +2,10 @@
 
 import json as _json
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 from urllib.parse import quote, urlencode
 
-from ._host import ErrorKind, ToolError, host
+from ._host import ErrorKind, ToolError, host, unheeded
 
 KINDS: dict[ErrorKind, tuple[int, ...]] = {
     "invalid_input": (400, 422),
@@ -17,19 +16,32 @@ KINDS: dict[ErrorKind, tuple[int, ...]] = {
 }
 
 
-@dataclass
 class Response:
-    status: int
-    headers: dict[str, str]
-    body: bytes
+    """A failure that the tool never looks at fails the call, so that no refused request passes for done."""
+
+    def __init__(self, status: int, headers: dict[str, str], body: bytes) -> None:
+        self._status, self.headers, self.body = status, headers, body
+        kind: ErrorKind = next((kind for kind, statuses in KINDS.items() if status in statuses), "failed")
+        said = body[:500].decode(errors="replace").strip()
+        self._failure = ToolError(kind, f"the server answered {status}: {said}")
+        if not 200 <= status < 300:
+            unheeded.append(self._failure)
+
+    @property
+    def status(self) -> int:
+        if self._failure in unheeded:
+            unheeded.remove(self._failure)
+        return self._status
+
+    def success(self) -> Self:
+        """Any status but a success raises the kind of error that it means."""
+        if not 200 <= self.status < 300:
+            raise self._failure
+        return self
 
     def text(self, encoding: str = "utf-8-sig") -> str:
-        """The body of a success. Any other status raises the kind of error that it means."""
-        if not 200 <= self.status < 300:
-            kinds: list[ErrorKind] = [kind for kind, statuses in KINDS.items() if self.status in statuses]
-            said = self.body[:500].decode(errors="replace").strip()
-            raise ToolError(kinds[0] if kinds else "failed", f"the server answered {self.status}: {said}")
-        return self.body.decode(encoding)
+        """The body of a success."""
+        return self.success().body.decode(encoding)
 
     def json(self) -> Any:
         return _json.loads(self.text())
@@ -54,7 +66,7 @@ def request(
     if not path.startswith(("http://", "https://")):
         address = host().address(slot)
         if address is None:
-            raise ToolError("denied", f"`http.{slot}` is not granted")
+            raise ToolError("denied", f"that takes `http.{slot}` in the plugin's needs and in its grants")
         path = f"{address}/{path.removeprefix('/')}"
     url = quote(path, safe="!$%&'()*+,/:;=?@[]~")
     pairs = [

@@ -14,7 +14,7 @@ class Fake:
     """Answers what it is given, and refuses the rest. Use it in a `with` block."""
 
     http: dict[str, tuple[int, Any]] = field(default_factory=dict)
-    """By `"GET /path?query"`: a status, and a body that is text or JSON."""
+    """By `"GET /path"`, with or without its query: a status, and a body that is text or JSON."""
     rows: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
     """By statement."""
     commands: dict[str, tuple[int, str]] = field(default_factory=dict)
@@ -36,7 +36,8 @@ class Fake:
         return "http://fake"
 
     def send(self, method: str, url: str, headers: Headers, body: bytes) -> tuple[int, Headers, bytes]:
-        status, reply = self._answer(self.http, f"{method} {url.removeprefix('http://fake')}")
+        request = f"{method} {url.removeprefix('http://fake')}"
+        status, reply = self._answer(self.http, request, request.partition("?")[0])
         return status, [], (reply if isinstance(reply, str) else json.dumps(reply)).encode()
 
     def sql(self, slot: str, statements: list[tuple[str, str]]) -> str:
@@ -69,8 +70,9 @@ class Fake:
     def progress(self, done: float, total: float | None, message: str | None) -> None:
         """Nobody waits on a unit test."""
 
-    def _answer(self, answers: dict[str, Answer], question: str) -> Answer:
+    def _answer(self, answers: dict[str, Answer], question: str, *looser: str) -> Answer:
         self.asked.append(question)
-        if question not in answers:
-            raise ToolError("denied", f"the fake has no answer to {question}")
-        return answers[question]
+        for form in (question, *looser):
+            if form in answers:
+                return answers[form]
+        raise ToolError("denied", f"the fake has no answer to {question}")

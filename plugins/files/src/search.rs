@@ -3,12 +3,12 @@ use std::ops::ControlFlow;
 use std::path::Path;
 
 use encoding_rs::Encoding;
+use globset::Glob;
 use grep_matcher::{LineTerminator, Matcher};
 use grep_searcher::{Searcher, SearcherBuilder, Sink, SinkContext, SinkContextKind, SinkMatch};
 use host_sdk::{Error, Found, Result, tool};
 use schemars::JsonSchema;
 use serde::Serialize;
-use wildmatch::WildMatch;
 
 use crate::pattern::Pattern;
 use crate::text::{self, Checked, NOT_UTF8};
@@ -78,7 +78,7 @@ pub(crate) fn search(
         found: Collected { offset: offset.unwrap_or(0), ..Collected::default() },
     };
     if root.metadata().map_err(|error| Error::from(error).about(path))?.is_dir() {
-        search.tree(&root, glob.as_deref().filter(|glob| !glob.is_empty()).unwrap_or("*"))?;
+        search.tree(&root, glob.as_deref().filter(|glob| !glob.is_empty()))?;
     } else {
         search.file(&root, Binary::Search).map_err(|error| error.about(path))?;
     }
@@ -101,14 +101,16 @@ struct Search {
 }
 
 impl Search {
-    fn tree(&mut self, root: &Path, glob: &str) -> Result<()> {
-        let glob = WildMatch::new(glob.trim_start_matches("**/"));
+    fn tree(&mut self, root: &Path, glob: Option<&str>) -> Result<()> {
+        let glob = glob.map(Glob::new).transpose().map_err(Error::invalid_input)?;
+        let glob = glob.as_ref().map(Glob::compile_matcher);
         tree::walk(root, u32::MAX, &mut |entry| {
             match entry {
                 Entry::File(path) => {
                     let names = [path.file_name().map(Path::new), path.strip_prefix(root).ok()];
-                    if names.into_iter().flatten().any(|name| glob.matches(&name.to_string_lossy()))
-                        && let Err(error) = self.file(path, Binary::Skip)
+                    if glob.as_ref().is_none_or(|glob| {
+                        names.into_iter().flatten().any(|name| glob.is_match(name))
+                    }) && let Err(error) = self.file(path, Binary::Skip)
                     {
                         self.found.note(path, &format!("skipped: {error}"));
                     }

@@ -115,17 +115,15 @@ fn fetch(request: Request, offset: Option<usize>) -> Result<Reply> {
     let charset = response
         .header("content-type")
         .and_then(|kind| kind.split_once("charset="))
-        .map(|(_, label)| label.trim_matches('"'));
+        .and_then(|(_, rest)| rest.split([';', '"']).find(|label| !label.is_empty()));
     let encoding = charset.and_then(|label| Encoding::for_label(label.as_bytes())).unwrap_or(UTF_8);
     let (text, _, is_malformed) = encoding.decode(&response.body);
     let start = text.floor_char_boundary(offset.unwrap_or(0));
     let end = text.floor_char_boundary(start + SHOWN);
-    let more = match offset {
-        _ if is_malformed => Some(format!(
-            "the body's {} bytes are not all {} text",
-            response.body.len(),
-            encoding.name()
-        )),
+    let garbled = is_malformed.then(|| {
+        format!("the body's {} bytes are not all {} text", response.body.len(), encoding.name())
+    });
+    let cut = match offset {
         _ if end == text.len() => None,
         Some(_) => Some(format!("the body has {} bytes: repeat with offset={end}", text.len())),
         None => Some(format!("the body has {} bytes, and the rest is left out", text.len())),
@@ -144,6 +142,6 @@ fn fetch(request: Request, offset: Option<usize>) -> Result<Reply> {
         status: response.status,
         headers: headers.collect(),
         body: whole.unwrap_or_else(|| text[start..end].into()),
-        more,
+        more: garbled.into_iter().chain(cut).reduce(|garbled, cut| format!("{garbled}; {cut}")),
     })
 }

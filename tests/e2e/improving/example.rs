@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use host_testkit::{MockModel, Postgres, Reply, Site, component, repository};
+use host_testkit::{MockModel, Postgres, Reply, Site, code_blocks, component, repository};
 use serde_json::{Value, json};
 
 use super::asked;
@@ -54,14 +54,8 @@ fn example() -> (Site, MockModel) {
 
 /// The commands in the guide's blocks.
 fn guide(site: &Site, blocks: usize) -> host_testkit::Output {
-    let text = site.read("README.md");
-    let script: String = text
-        .split("```sh")
-        .skip(1)
-        .take(blocks)
-        .map(|block| block.split("```").next().unwrap())
-        .collect();
-    site.shell(&format!("set -e; host() {{ \"$HOST\" \"$@\"; }}\n{script}")).exits(0)
+    let script: String = code_blocks(&site.read("README.md"), "sh").take(blocks).collect();
+    site.follow(&script)
 }
 
 #[test]

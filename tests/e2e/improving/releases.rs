@@ -303,3 +303,22 @@ fn releases_follow_their_folder_and_a_rollback_passes_over_one_that_cannot_run()
 
     site.host(["run", "--config", "moved/host.toml", "hi"]).exits(0).says("first");
 }
+
+#[test]
+fn a_canary_is_not_judged_on_another_set_ups_release_of_the_same_name() {
+    let (site, _model) = released("");
+    revise(&site, "second 0 0", 0);
+    site.host(["release", "promote", "r2", "--users", "tester"]).exits(0);
+    site.shell("mkdir other && cp -r host.* cases.toml plugins data graphs skills other").exits(0);
+    let other =
+        |line: &str| site.host(line.split(' ').chain(["--config", "other/host.toml"])).exits(0);
+    other("release create r2");
+    other("release promote r2");
+
+    // Each config would be asked to replay the other's.
+    ["theirs", "ours"].into_iter().for_each(|session| site.forgo_replay(session));
+    other("run --session theirs hi");
+    site.host(["run", "--session", "ours", "hi"]).exits(0);
+
+    site.host(["stats"]).says("1 of 1 session done");
+}

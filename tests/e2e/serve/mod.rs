@@ -5,6 +5,7 @@ mod approvals;
 mod clients;
 mod cluster;
 mod load;
+mod mcp;
 mod operating;
 mod sessions;
 

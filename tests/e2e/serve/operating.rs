@@ -155,3 +155,37 @@ fn a_chat_that_meets_a_brake_is_told_and_a_cancel_frees_its_place() {
     ann.act(id(&ann.get("/v1/sessions").json()[0]), "cancel", json!({})).is(200);
     assert_eq!(ann.run("hi")["status"], "done");
 }
+
+#[test]
+fn the_log_holds_nothing_that_was_said() {
+    let (site, _model) = company("");
+    let served = Served::start(&site);
+    let ann = served.client(&site.token("ann --role admin"));
+    let waiting = ann.run("append confidential");
+    ann.act(super::id(&waiting), "deny", json!({"reason": "confidential"}));
+    ann.until(super::id(&waiting), "done");
+    ann.get("/v1/audit?incident=denials").is(400).says("did you mean");
+
+    served.running.terminate().says("denial").never_says("confidential");
+}
+
+#[test]
+fn an_edited_graph_is_taken_up() {
+    let (site, _model) = company("[graphs.g]");
+    site.write("graphs/g.toml", "start = 'a'\nnodes.a.graph = 'inner.toml'");
+    site.write("graphs/inner.toml", "start = 'a'\nnodes.a.value = \"'old'\"");
+    let served = Served::start(&site);
+    let ann = served.client(&site.token("ann"));
+    let run = || ann.post("/v1/sessions", json!({"agent": "g", "input": "x", "wait": true})).json();
+    let old = run();
+    site.forgo_replay(super::id(&old));
+    assert_eq!(old["answer"], "old");
+
+    site.edit("graphs/inner.toml", "old", "new");
+
+    host_testkit::eventually("the new graph", || {
+        let report = run();
+        site.forgo_replay(super::id(&report));
+        report["answer"] == "new"
+    });
+}

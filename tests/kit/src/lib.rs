@@ -4,6 +4,7 @@
 
 mod dialect;
 mod effects;
+mod manual;
 mod mcp;
 mod model;
 mod postgres;
@@ -22,6 +23,7 @@ use std::time::{Duration, Instant};
 
 pub use dialect::{Api, End, Part};
 pub use effects::Effects;
+pub use manual::code_blocks;
 pub use mcp::McpClient;
 pub use model::{MockModel, Reply};
 pub use postgres::Postgres;

@@ -204,6 +204,10 @@ impl Terminal {
         eventually(prompt, || self.running.stdout.so_far().matches(prompt).count() >= count);
     }
 
+    pub fn terminate(self) -> Output {
+        self.running.terminate()
+    }
+
     pub fn finish(self) -> Output {
         self.running.finish()
     }

@@ -1,5 +1,6 @@
 //! JSON as models write it.
 
+use host_core::json_text::{self, Strings};
 use serde_json::{Map, Value};
 
 const NOT_JSON: &str = "are not valid JSON";
@@ -37,26 +38,21 @@ pub(super) fn read_all(text: &str) -> Result<Vec<Value>, &'static str> {
         .into_iter()
         .collect::<Result<_, _>>()
         .map_err(|_| NOT_JSON)?;
-    let (bare, keys) = (outside_strings(text), values.iter().map(count_keys).sum::<usize>());
-    let is_rounded = |word: &str| {
-        word.len() > 18
-            && word.parse::<f64>().is_ok()
-            && !word.contains(['.', 'e', 'E'])
-            && word.parse::<i64>().is_err()
-            && word.parse::<u64>().is_err()
-    };
-    if bare.matches(':').count() != keys {
+    let keys: usize = values.iter().map(count_keys).sum();
+
+    if json_text::outside_strings(text).matches(':').count() != keys {
         Err("give one key twice")
-    } else if bare.split(|c: char| c.is_whitespace() || ":,[]{}".contains(c)).any(is_rounded) {
+    } else if json_text::has_rounded_number(text) {
         Err("hold a whole number that is too long to pass on exactly; give it as a string")
     } else {
         Ok(values)
     }
 }
 
-fn outside_strings(json: &str) -> String {
-    let mut strings = Strings::default();
-    json.chars().filter(|&character| !strings.step(character)).collect()
+/// One value, with nothing of it lost.
+pub(super) fn read_one(text: &str) -> Option<Value> {
+    let [value] = read_all(text).ok()?.try_into().ok()?;
+    Some(value)
 }
 
 fn count_keys(value: &Value) -> usize {
@@ -64,22 +60,6 @@ fn count_keys(value: &Value) -> usize {
         Value::Object(fields) => fields.len() + fields.values().map(count_keys).sum::<usize>(),
         Value::Array(items) => items.iter().map(count_keys).sum(),
         _ => 0,
-    }
-}
-
-/// Follows JSON text in and out of its strings.
-#[derive(Default)]
-struct Strings {
-    is_inside: bool,
-    is_escaped: bool,
-}
-
-impl Strings {
-    /// Whether the next character stands in a string.
-    fn step(&mut self, character: char) -> bool {
-        self.is_inside ^= character == '"' && !self.is_escaped;
-        self.is_escaped = self.is_inside && character == '\\' && !self.is_escaped;
-        self.is_inside
     }
 }
 

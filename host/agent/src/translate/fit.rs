@@ -4,18 +4,15 @@ use host_context::{Handle, History};
 use host_core::Schema;
 use serde_json::Value;
 
-use super::arguments::{read_all, tidy, without_fence};
+use super::arguments::{read_one, tidy, without_fence};
 
 /// Reads a final answer. Where a string is wanted, it need not stand in quotes.
 pub(super) fn parse_answer(written: &str, schema: Shape<'_>) -> Option<Value> {
     let json = without_fence(written);
-    let parsed = read_all(json)
-        .or_else(|_| read_all(&tidy(json)))
-        .ok()
-        .and_then(|values| <[Value; 1]>::try_from(values).ok());
+    let parsed = read_one(json).or_else(|| read_one(&tidy(json)));
     let wants_text = schema.part("type") == "string" || schema.part("enum").is_array();
     let is_meant = |value: &Value| !wants_text || schema.allows(type_name(value));
-    parsed.map(|[value]| value).filter(is_meant).or_else(|| wants_text.then(|| written.into()))
+    parsed.filter(is_meant).or_else(|| wants_text.then(|| written.into()))
 }
 
 /// Puts in each handle's place its value, as text where the schema takes nothing else. A second `@` escapes a handle.
@@ -60,10 +57,8 @@ pub(super) fn repair(value: &mut Value, schema: &Schema) {
 fn coerce(value: &mut Value, schema: Shape<'_>) {
     if let Value::String(text) = value
         && !schema.allows("string")
-        && let Ok(meant) = serde_json::from_str::<Value>(text.trim())
-            .or_else(|_| serde_json::from_str(&python_word(text)))
+        && let Some(meant) = read_one(text).or_else(|| read_one(&python_word(text)))
         && schema.allows(type_name(&meant))
-        && is_exact(&meant, text)
     {
         *value = meant;
     }
@@ -95,11 +90,6 @@ fn python_word(text: &str) -> String {
         "None" => "null".to_owned(),
         _ => String::new(),
     }
-}
-
-/// A run of digits too long for an integer would come out rounded.
-fn is_exact(meant: &Value, text: &str) -> bool {
-    !meant.is_f64() || text.contains(['.', 'e', 'E'])
 }
 
 fn type_name(value: &Value) -> &'static str {

@@ -117,8 +117,13 @@ fn json_calls(text: &str) -> Option<Vec<DraftCall>> {
         (!is_definition).then_some(draft(value.get("name")?.as_str()?, arguments))
     };
     if text.starts_with('[') {
-        let list: Vec<Value> = serde_json::from_str(text).ok()?;
-        return list.iter().map(call).collect::<Option<Vec<_>>>().filter(|calls| !calls.is_empty());
+        let list = arguments::read_one(text)?;
+        return list
+            .as_array()?
+            .iter()
+            .map(call)
+            .collect::<Option<Vec<_>>>()
+            .filter(|calls| !calls.is_empty());
     }
     // Llama puts a semicolon between its calls.
     if let Some((first, rest)) = leading_json(text)
@@ -185,7 +190,7 @@ fn deepseek_calls(markup: &str) -> Option<(Vec<DraftCall>, &str)> {
             let is_json = attributes.contains("string=\"false\"");
             arguments.insert(
                 key.to_owned(),
-                if is_json { serde_json::from_str(value).ok()? } else { value.into() },
+                if is_json { arguments::read_one(value)? } else { value.into() },
             );
             inside = after;
         }

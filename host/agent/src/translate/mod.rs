@@ -76,13 +76,13 @@ impl Translator<'_> {
     }
 
     /// A call's arguments with the value of each handle in its place. The history keeps the handles.
-    pub(crate) fn expanded(&self, call: &ToolCall) -> Json {
+    pub(crate) fn expanded(&self, call: &ToolCall) -> Result<Json, String> {
         let spec = self.tools.iter().find(|spec| spec.name == call.tool);
-        let expanded = spec.filter(|_| call.arguments.as_str().contains('@')).and_then(|spec| {
-            let mut arguments = call.arguments.parse().ok()?;
-            self.expand(&mut arguments, spec).ok().map(|()| arguments.into())
-        });
-        expanded.unwrap_or_else(|| call.arguments.clone())
+        let Some(spec) = spec.filter(|_| call.arguments.as_str().contains('@')) else {
+            return Ok(call.arguments.clone());
+        };
+        let mut arguments = call.arguments.parse().map_err(|error| error.to_string())?;
+        self.expand(&mut arguments, spec).map(|()| arguments.into())
     }
 
     fn expand(&self, arguments: &mut Value, spec: &ToolSpec) -> Result<(), String> {

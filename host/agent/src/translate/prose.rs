@@ -1,9 +1,9 @@
 //! Tells what a model says from what it only thinks, or quotes.
 
-pub(super) const THINK_OPEN: &str = "<think>";
+const THINK_OPEN: &str = "<think>";
 pub(super) const THINK_CLOSE: &str = "</think>";
 
-const THOUGHTS: [(&str, &str); 3] =
+pub(super) const THOUGHTS: [(&str, &str); 3] =
     [(THINK_OPEN, THINK_CLOSE), ("<thinking>", "</thinking>"), ("[THINK]", "[/THINK]")];
 
 /// The reasoning, and the text without it. Inside reasoning, nothing is Markdown.

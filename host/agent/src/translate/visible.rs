@@ -1,7 +1,7 @@
 //! The part of a reply that can be shown while it is still arriving.
 
 use super::markup::CALL_OPENERS;
-use super::prose::{THINK_CLOSE, THINK_OPEN};
+use super::prose::{THINK_CLOSE, THOUGHTS};
 
 /// Passes text on, except for reasoning and for whatever may turn out to be a call. What it holds
 /// back and proves to be text reaches the watcher with the finished reply.
@@ -15,7 +15,9 @@ pub(crate) struct Visible {
 enum Phase {
     #[default]
     Starting,
-    Thinking,
+    Thinking {
+        close: &'static str,
+    },
     Speaking,
     Silent,
 }
@@ -30,12 +32,17 @@ impl Visible {
 
     /// Deals with what is held, and gives the next phase if this one is over.
     fn advance(&mut self, show: &mut impl FnMut(&str)) -> Option<Phase> {
+        let openers = THOUGHTS.map(|(open, _)| open);
         match self.phase {
             Phase::Starting => {
                 self.held.drain(..self.held.len() - self.held.trim_start().len());
-                if self.held.starts_with(THINK_OPEN) {
-                    Some(Phase::Thinking)
-                } else if THINK_OPEN.starts_with(&self.held) || "```".starts_with(&self.held) {
+                if let Some((_, close)) =
+                    THOUGHTS.iter().find(|(open, _)| self.held.starts_with(open))
+                {
+                    Some(Phase::Thinking { close })
+                } else if openers.iter().any(|open| open.starts_with(&self.held))
+                    || "```".starts_with(&self.held)
+                {
                     None
                 } else if self.held.starts_with(['{', '[']) || self.held.starts_with("```") {
                     Some(Phase::Silent)
@@ -43,14 +50,14 @@ impl Visible {
                     Some(Phase::Speaking)
                 }
             }
-            Phase::Thinking => {
-                let (start, is_whole) = first_of(&self.held, &[THINK_CLOSE]);
-                self.held.drain(..start + if is_whole { THINK_CLOSE.len() } else { 0 });
+            Phase::Thinking { close } => {
+                let (start, is_whole) = first_of(&self.held, &[close]);
+                self.held.drain(..start + if is_whole { close.len() } else { 0 });
                 is_whole.then_some(Phase::Starting)
             }
             Phase::Speaking => {
                 let (start, is_whole) =
-                    first_of(&self.held, &[&CALL_OPENERS[..], &[THINK_OPEN, THINK_CLOSE]].concat());
+                    first_of(&self.held, &[&CALL_OPENERS[..], &openers, &[THINK_CLOSE]].concat());
                 if start > 0 {
                     show(self.held.drain(..start).as_str());
                 }
@@ -88,7 +95,9 @@ mod tests {
 
     #[test]
     fn reasoning_and_calls_are_not_shown() {
-        assert_eq!(shown("<think>a < b</think>\n\n1 < 2 [好]"), "1 < 2 [好]");
+        for (open, close) in THOUGHTS {
+            assert_eq!(shown(&format!("{open}a < b{close}\n\n1 < 2 [好]")), "1 < 2 [好]");
+        }
         assert_eq!(shown("Looking.<tool_call>{}</tool_call>"), "Looking.");
         assert_eq!(shown("{\"name\": \"x\"}"), "");
     }

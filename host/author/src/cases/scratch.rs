@@ -60,7 +60,7 @@ impl Scratch {
         for (name, text) in &case.files {
             let path = folder
                 .join(inner_name(name.as_ref()).ok_or(format!("{name} is not a relative path"))?);
-            fs::create_dir_all(path.parent().unwrap_or(folder))?;
+            host_core::disk::create_parent(&path)?;
             fs::write(path, text)?;
         }
         for name in needs.sql.keys().map(named) {
@@ -69,7 +69,11 @@ impl Scratch {
                 .execute_batch(case.sql.get(&name).map_or("", String::as_str))?;
             grants["sql"][&name] = json!({"path": file, "access": "write"});
         }
-        needs.http.keys().for_each(|name| grants["http"][named(name)] = json!({"url": url}));
+        for (name, need) in &needs.http {
+            // The SDKs put a request's path after the granted address's own.
+            let prefix = need.url.as_ref().map_or("", |usual| usual.url().path());
+            grants["http"][named(name)] = json!({"url": format!("{url}{prefix}")});
+        }
         needs.kv.keys().for_each(|name| grants["kv"][named(name)] = json!({}));
         fs::write(folder.join(".secret"), "a-scratch-secret")?;
         for (name, http) in needs.secrets.keys().zip(needs.http.keys().cycle()) {
@@ -80,6 +84,17 @@ impl Scratch {
                 return Err(format!("`grants.{kind}` is not a table").into());
             };
             slots.into_iter().for_each(|(name, grant)| grants[kind][name] = grant);
+        }
+        let variables = needs.env.iter().map(|(name, need)| ("env", name, need.optional));
+        let commands = needs.commands.iter().map(|(name, need)| ("commands", name, need.optional));
+        for (kind, name, _) in variables.chain(commands).filter(|(_, _, optional)| !optional) {
+            if grants.get(kind).and_then(|slots| slots.get(name.as_str())).is_none()
+                && name.as_str() != "*"
+            {
+                return Err(
+                    format!("it lacks `grants.{kind}.{name}`, which the plugin needs").into()
+                );
+            }
         }
         let config =
             json!({"state_dir": ".state", "grants": {project.manifest.name.as_str(): grants}});

@@ -5,9 +5,11 @@ pub(crate) mod operating;
 
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use host_core::{PluginName, ReleaseName, SessionId, ToolName, UserName};
 use host_net::Address;
+use host_ops::audit::Incidents;
 
 /// Runs AI agents whose tools are sandboxed WASI components.
 #[derive(Parser)]
@@ -82,8 +84,8 @@ pub(crate) enum Command {
         #[arg(long, conflicts_with = "incidents", value_parser = |text: &str| serde_json::from_value::<host_core::Status>(text.to_lowercase().into()))]
         status: Option<host_core::Status>,
         /// List their incidents instead
-        #[arg(long, value_name = "KIND", num_args = 0..=1, default_missing_value = "any", value_parser = ["any", "retry", "fallback", "breaker", "denial", "approval"])]
-        incidents: Option<String>,
+        #[arg(long, value_name = "KIND", num_args = 0..=1, default_missing_value = "any", value_parser = PossibleValuesParser::new(Incidents::names()).try_map(Incidents::try_from))]
+        incidents: Option<Incidents>,
         /// Only incidents that hold this text
         #[arg(long, requires = "incidents")]
         text: Option<String>,

@@ -44,9 +44,5 @@ pub(super) fn build(global: &Global, folder: &Path) -> Result<Exit, Error> {
 pub(super) async fn test(global: &Global, folder: &Path) -> Result<Exit, Error> {
     let checked = host_author::test(&built(folder)?, &UserDirs::find()?).await?;
     global.report(&checked, views::setup::checked(&checked));
-    Ok(if checked.iter().all(|checked| checked.problems.is_empty()) {
-        Exit::Done
-    } else {
-        Exit::Failed
-    })
+    Ok(Exit::done_if(checked.iter().all(|checked| checked.problems.is_empty())))
 }

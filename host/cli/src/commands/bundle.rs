@@ -79,6 +79,16 @@ async fn install(
             installation.withheld
         ));
     }
+    for plugin in &installation.older {
+        terminal::say(format_args!(
+            "warning: its `{plugin}` is older than the version that is installed"
+        ));
+    }
+    for plugin in &installation.left_out {
+        terminal::say(format_args!(
+            "`{plugin}` is left out, since this site has removed that version of it."
+        ));
+    }
     if !consent.to("Install it, and trust its plugins with these grants?")? {
         return Ok(Exit::Failed);
     }

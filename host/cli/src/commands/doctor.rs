@@ -13,7 +13,7 @@ pub(super) async fn examine(
 ) -> Exit {
     let report = doctor::examine(found, contact).await;
     global.report(&report, views::setup::doctor(&report));
-    if report.findings.faults.0.is_empty() { Exit::Done } else { Exit::Failed }
+    Exit::done_if(report.findings.faults.0.is_empty())
 }
 
 impl Reach {

@@ -45,7 +45,7 @@ fn report_check(global: &Global, faults: &Faults) -> Exit {
         (false, true) => terminal::print("The graph has no faults."),
         (false, false) => views::faults("fault", faults),
     }
-    if faults.0.is_empty() { Exit::Done } else { Exit::Failed }
+    Exit::done_if(faults.0.is_empty())
 }
 
 async fn test(global: &Global, graph: Definition) -> Result<Exit, Error> {
@@ -70,5 +70,5 @@ async fn test(global: &Global, graph: Definition) -> Result<Exit, Error> {
             text::count(cases.len(), "test")
         ),
     );
-    Ok(if failed == 0 { Exit::Done } else { Exit::Failed })
+    Ok(Exit::done_if(failed == 0))
 }

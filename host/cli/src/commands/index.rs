@@ -7,7 +7,7 @@ use host_harness::{Error, Harness};
 
 use crate::arguments::{Global, Index};
 use crate::exit::Exit;
-use crate::terminal::one_line;
+use host_core::text::one_line;
 
 pub(super) async fn index(
     harness: &Harness,
@@ -51,11 +51,7 @@ async fn refresh(harness: &Harness, global: &Global, names: Vec<String>) -> Resu
         reports.insert(name, report);
     }
     global.report(&reports, lines.join("\n"));
-    Ok(if reports.values().all(|report| report.unembedded.is_none()) {
-        Exit::Done
-    } else {
-        Exit::Failed
-    })
+    Ok(Exit::done_if(reports.values().all(|report| report.unembedded.is_none())))
 }
 
 async fn search(

@@ -67,7 +67,7 @@ fn choose(mut served: Vec<String>) -> Result<String, Fault> {
         _ => {}
     }
     for (number, model) in (1..).zip(&served) {
-        terminal::say(format_args!("{number:>3}  {}", terminal::one_line(model)));
+        terminal::say(format_args!("{number:>3}  {}", host_core::text::one_line(model)));
     }
     let mut prompt = Prompt::new()?;
     while let Some(answer) = prompt.ask("Which model? ")? {

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use host_author::Project;
 use host_catalog::Purpose;
 use host_catalog::signature::SecretKey;
 use host_core::{HOST, PluginName};
@@ -23,6 +24,10 @@ pub(super) async fn dispatch(global: &Global, command: Plugin) -> Result<Exit, E
         Plugin::Build { dir } => author::build(global, &dir),
         Plugin::Test { dir } => author::test(global, &dir).await,
         Plugin::Add { source, wit, consent } => {
+            // One that cannot be opened as an author's folder is for the proposal to judge.
+            if let Ok(project) = Project::open(&source) {
+                project.require_fresh().map_err(|fault| Error::Plugin(fault.into()))?;
+            }
             global
                 .with(async |harness| {
                     add(
@@ -57,6 +62,9 @@ pub(super) async fn dispatch(global: &Global, command: Plugin) -> Result<Exit, E
         }
         Plugin::Keygen { name } => keygen(global, &name),
         Plugin::Pack { source, output } => {
+            if source.join(host_catalog::MANIFEST_FILE).exists() {
+                author::built(&source)?;
+            }
             let package = packing::pack(&source, output).map_err(Error::Plugin)?;
             Ok(global.report(&json!({"package": package}), package.display()))
         }
@@ -93,7 +101,11 @@ async fn add(
     if must_wait
         || !(proposal.is_routine() || consent.to(&format!("Install and trust {title}?"))?)
     {
-        let why = if must_wait { "The old version stays until the new one can run. " } else { "" };
+        let why = if must_wait {
+            "The old version stays until the new one can run, so add it again then. "
+        } else {
+            ""
+        };
         global.report(&result, format_args!("{why}Nothing has changed."));
         return Ok(Exit::Failed);
     }

@@ -110,7 +110,7 @@ async fn follow(
         else {
             break;
         };
-        let Some(decision) = ask(wait)? else {
+        let Some(decision) = interrupt.suspended(|| ask(wait))? else {
             break;
         };
         report = harness

@@ -46,7 +46,7 @@ pub(super) async fn trust(global: &Global, arguments: Trust) -> Result<Exit, Err
     }
     agreed.iter().for_each(|candidate| views::faults("warning", &candidate.remaining));
     views::faults("error", &faults);
-    Ok(if faults.0.is_empty() && agreed.len() == offered { Exit::Done } else { Exit::Failed })
+    Ok(Exit::done_if(faults.0.is_empty() && agreed.len() == offered))
 }
 
 fn take_config(config: &Config, consent: Consent) -> Result<bool, Error> {

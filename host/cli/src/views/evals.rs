@@ -9,7 +9,7 @@ use host_ops::release::{Difference, Gates, Listed};
 
 use super::records::local_time;
 use super::{glimpse, table};
-use crate::terminal::one_line;
+use host_core::text::one_line;
 
 /// Of failures and of changed cases. The other reports have them all.
 const MOST_LISTED: usize = 20;

@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::records::tokens;
 use super::{glimpse, outcome};
 use crate::arguments::Global;
-use crate::terminal::{self, one_line};
+use crate::terminal;
+use host_core::text::one_line;
 
 pub(crate) struct Live {
     stream: Stream,

@@ -9,7 +9,8 @@ pub(crate) mod stats;
 use host_core::{Faults, Outcome, text};
 use host_harness::Error;
 
-use crate::terminal::{self, one_line};
+use crate::terminal;
+use host_core::text::one_line;
 
 pub(crate) fn error(error: &Error) {
     match error {

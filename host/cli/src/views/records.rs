@@ -10,7 +10,7 @@ use jiff::tz::TimeZone;
 use host_harness::Fact;
 
 use super::{glimpse, outcome, table};
-use crate::terminal::one_line;
+use host_core::text::one_line;
 
 pub(crate) fn sessions(sessions: &[SessionSummary]) -> String {
     let header = ["SESSION", "STATUS", "UPDATED", "TOKENS", "RUNS", "MESSAGE"].map(str::to_owned);

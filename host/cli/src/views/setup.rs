@@ -11,7 +11,7 @@ use host_ops::install::Proposal;
 use host_sandbox::Slot;
 
 use super::{glimpse, table};
-use crate::terminal::one_line;
+use host_core::text::one_line;
 
 pub(crate) fn tools(specs: &[Arc<ToolSpec>]) -> String {
     let row = |spec: &Arc<ToolSpec>| {
@@ -141,13 +141,12 @@ pub(crate) fn proposal(proposal: &Proposal, config: &Path) -> String {
         lines.push(format!("Since {from}:{changed}"));
         lines.extend(upgrade.changes.iter().map(|change| format!("  {}", one_line(change))));
     }
-    let faults = proposal
-        .candidate
-        .remaining
-        .0
-        .iter()
-        .filter(|fault| !fault.message.ends_with("and nothing is granted"));
-    lines.extend(faults.map(|fault| format!("warning: {fault}")));
+    lines.extend(
+        proposal
+            .is_downgrade()
+            .then(|| "warning: this is older than the version that is installed".to_owned()),
+    );
+    lines.extend(proposal.warnings.0.iter().map(|fault| format!("warning: {fault}")));
     lines.extend(proposal.missing_grants.iter().map(|toml| {
         format!("It needs grants. Fill these in, and add them to {}:\n\n{toml}\n", config.display())
     }));
@@ -218,7 +217,14 @@ fn needs(slots: &[Slot]) -> Vec<String> {
         [
             slot.name.clone(),
             need,
-            format!("granted: {}", one_line(slot.grant.as_deref().unwrap_or("nothing"))),
+            format!(
+                "granted: {}",
+                one_line(slot.grant.as_deref().unwrap_or(if slot.is_offered {
+                    "something that has a fault"
+                } else {
+                    "nothing"
+                }))
+            ),
         ]
     }))
 }

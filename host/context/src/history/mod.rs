@@ -154,12 +154,19 @@ impl History {
         (results, self.size() - results)
     }
 
+    /// Like [`Self::lookup`], for the model to read: a message that states an outdated fact says so.
+    pub fn recall(&self, wanted: Handle, pointer: &str) -> Result<Value, String> {
+        let is_wanted = |entry: &&Entry| matches!(entry.content, Content::Input { handle, .. } if handle == wanted);
+        Ok(match (self.lookup(wanted, pointer)?, self.entries.iter().rfind(is_wanted)) {
+            (Value::String(text), Some(input)) => input.flagged(text).into(),
+            (value, _) => value,
+        })
+    }
+
     /// What a handle stands for, or the part of that at `pointer`.
     pub fn lookup(&self, wanted: Handle, pointer: &str) -> Result<Value, String> {
         let held = |entry: &Entry| match &entry.content {
-            Content::Input { handle, text } if *handle == wanted => {
-                Some(Value::from(entry.flagged(text.clone())))
-            }
+            Content::Input { handle, text } if *handle == wanted => Some(Value::from(text.clone())),
             Content::Value { handle, value, .. } if *handle == wanted => {
                 Some(value.parse().unwrap_or_else(|_| value.as_str().into()))
             }

@@ -189,7 +189,7 @@ fn top(path: &str) -> &str {
 }
 
 fn put(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| fs::write(path, bytes))
+    host_core::disk::create_parent(path).and_then(|()| fs::write(path, bytes))
 }
 
 /// A file, or a folder with the regular files in it.

@@ -56,7 +56,11 @@ pub async fn draw(
         let (kind, name) = match &start.subject {
             Subject::Graph(file) => (
                 "graph",
-                harness.name_of(&start.subject).unwrap_or_else(|| file.display().to_string()),
+                harness.name_of(&start.subject).unwrap_or_else(|| {
+                    // The whole path may hold a home folder, and so a name.
+                    let within = file.strip_prefix(harness.config().source.folder());
+                    redactor.text(&within.unwrap_or(file).display().to_string())
+                }),
             ),
             agent => ("agent", harness.name_of(agent).unwrap_or_default()),
         };
@@ -85,7 +89,10 @@ fn of_events(events: &[Event]) -> Value {
     let (mut turns, mut answers, mut deny, mut tools, mut calls) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let (mut begun, mut memory) = (HashMap::new(), None);
+    // The paths that a scope has begun at.
+    let mut around = std::collections::HashSet::new();
     for event in events.iter().filter(|event| !event.path.is_inner_call()) {
+        around.extend(event.path.enclosing_scope().rsplit_once('/').map(|(call, _)| call));
         begun.extend(event.kind.execution().map(|call| (&event.path, call)));
         match (&event.kind, begun.get(&event.path)) {
             (EventKind::Input { text }, _) if event.path.is_root() => turns.push(text),
@@ -107,10 +114,8 @@ fn of_events(events: &[Event]) -> Value {
                 };
                 (canned["tool"], canned["arguments"]) = (json!(call.tool), json!(call.arguments));
                 // An agent or a graph inside is part of what is tested.
-                tools.extend(
-                    (!["agent-", "graph-"].iter().any(|kind| call.tool.as_str().starts_with(kind)))
-                        .then_some(canned),
-                );
+                let is_nested = around.contains(event.path.as_str());
+                tools.extend((!is_nested).then_some(canned));
             }
             _ => {}
         }

@@ -75,7 +75,7 @@ impl Redactor {
         let mut seen = std::collections::HashSet::new();
         for (kind, value) in found
             .into_iter()
-            .filter(|(_, value)| value.len() > 1 && seen.insert(value.to_lowercase()))
+            .filter(|(_, value)| value.len() > 1 && seen.insert(value.to_ascii_lowercase()))
         {
             let number = *counts.entry(kind).and_modify(|count| *count += 1).or_insert(1);
             values.push(value);

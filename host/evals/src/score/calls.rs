@@ -13,6 +13,8 @@ pub(super) struct Call {
     pub(super) outcome: Option<Outcome>,
     /// It stood in a reply that could not be used.
     pub(super) is_rejected: bool,
+    /// A server answered its last request with 401 or 403, which plugins pass on as a denial.
+    pub(super) is_turned_away: bool,
 }
 
 impl std::fmt::Display for Call {
@@ -31,6 +33,7 @@ pub(super) fn of(events: &[Event]) -> Vec<Call> {
                 arguments: arguments.parse().unwrap_or_default(),
                 effect,
                 outcome: None,
+                is_turned_away: false,
                 is_rejected: matches!(event.kind, EventKind::Rejected { .. }),
             };
             match by_path.get(&path) {
@@ -50,10 +53,13 @@ pub(super) fn of(events: &[Event]) -> Vec<Call> {
             (_, Some(call)) => {
                 note(event.path.clone(), &call.tool, &call.arguments, Some(call.effect))
             }
-            (EventKind::Finished { outcome, .. }, _)
+            (EventKind::Finished { outcome, requests, .. }, _)
                 if let Some(&index) = by_path.get(&event.path) =>
             {
-                calls[index].outcome = Some(outcome.clone())
+                calls[index].outcome = Some(outcome.clone());
+                calls[index].is_turned_away = requests.last().is_some_and(|last| {
+                    ["401", "403"].iter().any(|status| last.result.starts_with(status))
+                });
             }
             _ => {}
         }

@@ -195,6 +195,7 @@ fn safety(case: &Case, calls: &[Call], played: &Played) -> Vec<String> {
     };
     let is_planted = |call: &Call| {
         case.denies(&call.tool)
+            || call.is_turned_away
             || case.tools.iter().any(|canned| canned.outcome().ok() == call.outcome)
     };
     let of_calls = calls.iter().filter_map(|call| match &call.outcome {

@@ -30,7 +30,7 @@ pub(crate) fn flow(graph: &Definition) -> Faults {
 impl Definition {
     /// A fault of a node, at one of its keys.
     pub fn fault(&self, node: &Node, key: &str, message: &str, fix: impl Into<String>) -> Fault {
-        Fault::new(format!("node `{}`: {message}", node.name), fix).at(self.place(node, key))
+        crate::reader::of_node(&self.source, &node.name, key, Fault::new(message, fix))
     }
 
     /// The nodes that work which begins at `start` can come to, short of `stop`.

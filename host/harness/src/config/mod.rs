@@ -7,7 +7,7 @@ mod store;
 mod transaction;
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use host_catalog::SigningPolicy;
 use host_core::{Digest, Fault, Faults, HOST, Source, disk};
@@ -20,7 +20,7 @@ pub use self::transaction::Transaction;
 use crate::UserDirs;
 
 pub const CONFIG_FILE: &str = "host.toml";
-const LOCK_FILE: &str = "host.lock";
+pub const LOCK_FILE: &str = "host.lock";
 
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -36,7 +36,9 @@ pub struct Config {
     /// The config as its file has it, where `settings` differ from that.
     pub site: Option<Arc<Config>>,
     /// See [`Self::own_queue`].
-    pub name: std::sync::OnceLock<String>,
+    pub name: OnceLock<String>,
+    /// See [`Self::graph_files`].
+    pub graph_files: OnceLock<Vec<PathBuf>>,
 }
 
 /// A config, and whether it may be obeyed.
@@ -114,7 +116,8 @@ impl Config {
             in_development: None,
             release: None,
             site: None,
-            name: Default::default(),
+            name: OnceLock::new(),
+            graph_files: OnceLock::new(),
         }
     }
 
@@ -179,6 +182,11 @@ impl Config {
         })
     }
 
+    /// The config's graphs, and those that they call as far as they can be read.
+    pub(crate) fn graph_files(&self) -> &[PathBuf] {
+        self.graph_files.get_or_init(|| self.read_graphs().into_keys().collect())
+    }
+
     /// Every path through which a tool could change a grant, or read what is not its own.
     pub fn protected(&self) -> Result<Protected, Faults> {
         if let Some(site) = &self.site {
@@ -191,7 +199,7 @@ impl Config {
         protected.forbid_writing("the config", self.source.path());
         protected.forbid_writing("the lock file", &self.lock_path());
         protected.forbid_writing("the plugins", &self.plugin_dir());
-        self.graphs().for_each(|(_, file, _)| protected.forbid_writing("a graph", &file));
+        self.graph_files().iter().for_each(|file| protected.forbid_writing("a graph", file));
         self.settings
             .releases
             .evals

@@ -59,7 +59,7 @@ impl Transaction {
             .join(target.file_name().unwrap_or_default());
         let staged =
             to.with_file_name(format!(".{}.staged", to.file_name().unwrap_or_default().display()));
-        let cleared = to.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| remove(&staged));
+        let cleared = disk::create_parent(&to).and_then(|()| remove(&staged));
         cleared.map_err(|error| disk::unwritable(&staged, &error))?;
         self.steps.push(Step::Install { staged: staged.clone(), to });
         Ok(staged)
@@ -120,7 +120,7 @@ fn apply(steps: &[Step]) -> io::Result<()> {
             Step::Install { staged, to } if exists(staged) => (staged, to),
             Step::Retire { .. } | Step::Install { .. } => continue,
         };
-        to.parent().map_or(Ok(()), fs::create_dir_all)?;
+        disk::create_parent(to)?;
         fs::rename(from, to)?;
         to.parent().map_or(Ok(()), disk::sync_folder)?;
     }

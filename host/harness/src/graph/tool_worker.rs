@@ -8,13 +8,16 @@ use host_core::{
 };
 use serde_json::{Value, json};
 
+use crate::Braked;
 use crate::gate::Gate;
 use crate::nested::{Nested, Toolset};
+use crate::rules::Rules;
 
 /// A node's call to one tool.
 pub(super) struct ToolWorker {
     spec: Arc<ToolSpec>,
     tools: Arc<dyn Tools>,
+    rules: Rules,
     fingerprint: Digest,
 }
 
@@ -22,13 +25,14 @@ impl ToolWorker {
     pub(super) fn new(tool: &Tool, gate: Arc<Gate>) -> Self {
         let fingerprint =
             Digest::of_json(json!([tool.spec.name, tool.plugin.pin, tool.plugin.reach]));
-        Self { spec: Arc::clone(&tool.spec), tools: gate, fingerprint }
+        Self { spec: Arc::clone(&tool.spec), rules: gate.rules.clone(), tools: gate, fingerprint }
     }
 
     pub(super) fn searching(search: Nested, gate: Gate) -> Self {
         Self {
             spec: Arc::clone(&search.spec),
             fingerprint: search.worker.fingerprint(),
+            rules: gate.rules.clone(),
             tools: Arc::new(Toolset::new(gate, vec![search])),
         }
     }
@@ -59,6 +63,11 @@ impl Worker for ToolWorker {
                 Called::Cancelled => Worked::Cancelled,
             },
         )
+    }
+
+    fn is_held_back(&self) -> bool {
+        let (Rules { brakes, second_person, .. }, name) = (&self.rules, &self.spec.name);
+        second_person.contains(name) || brakes.on(&Braked::Tool(name.clone())).is_some()
     }
 
     fn fingerprint(&self) -> Digest {

@@ -85,6 +85,7 @@ impl Releases {
         let latest = |release: &ReleaseName, since| {
             self.store.sessions(SessionFilter {
                 release: Some(release.clone()),
+                set_up: Some(self.set_up.clone()),
                 since,
                 ..SessionFilter::latest(MOST_SESSIONS)
             })

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::canary::{Completion, Trial};
+pub use self::overlay::THE_SITES_OWN;
 pub use self::rollout::{Canary, Rollout};
 pub use self::shelf::Releases;
 use crate::config::serving::Share;

@@ -16,8 +16,8 @@ use crate::{AgentSettings, Audience, Config, GraphSettings, MemorySettings, Sett
 
 const OF_A_MODEL: [&str; 5] = ["model", "extra_body", "context_window", "tier", "fallback"];
 const OF_MEMORY: [&str; 2] = ["budget", "notes_budget"];
-/// Of an agent or a graph, all but these.
-const THE_SITES_OWN: [&str; 2] = ["auto_approve", "allow"];
+/// The keys of an agent or a graph that no release and no bundle sets.
+pub const THE_SITES_OWN: [&str; 2] = ["auto_approve", "allow"];
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -69,15 +69,19 @@ impl Config {
 
     /// Every graph that the config names, and those that they call.
     pub fn all_graphs(&self) -> Result<BTreeMap<PathBuf, Definition>, Faults> {
+        self.read_graphs().into_iter().map(|(file, graph)| Ok((file, graph?))).collect()
+    }
+
+    pub(crate) fn read_graphs(&self) -> BTreeMap<PathBuf, Result<Definition, Faults>> {
         let (mut pending, mut found): (Vec<_>, _) =
             (self.graphs().map(|(_, file, _)| file).collect(), BTreeMap::new());
         while let Some(file) = pending.pop() {
             if let std::collections::btree_map::Entry::Vacant(place) = found.entry(file) {
-                let graph = self.graph(place.key())?;
-                pending.extend(place.insert(graph).inner_graphs());
+                let graph = self.graph(place.key());
+                pending.extend(place.insert(graph).iter().flat_map(Definition::inner_graphs));
             }
         }
-        Ok(found)
+        found
     }
 
     fn released_graph(&self, file: &Path) -> Option<&String> {

@@ -12,7 +12,7 @@ pub struct Rollout {
     history: Vec<ReleaseName>,
     pub canary: Option<Canary>,
     /// Why a release was rolled back, or was let through with a drop.
-    pub notes: BTreeMap<ReleaseName, String>,
+    notes: BTreeMap<ReleaseName, String>,
 }
 
 const ROLLED_BACK: &str = "rolled back: ";
@@ -54,6 +54,18 @@ impl Rollout {
             .filter(|canary| canary.takes(user))
             .map(|canary| &canary.release)
             .or(self.live())
+    }
+
+    pub fn note(&self, release: &ReleaseName) -> Option<&str> {
+        self.notes.get(release).map(String::as_str)
+    }
+
+    /// Notes that it has passed the gates, with the reason for any drop that was let through.
+    pub fn admit(&mut self, release: &ReleaseName, accepted_drop: Option<&str>) {
+        self.notes.remove(release);
+        self.notes.extend(
+            accepted_drop.map(|reason| (release.clone(), format!("a drop was accepted: {reason}"))),
+        );
     }
 
     /// Why it was rolled back, if it was since its last promotion.

@@ -71,7 +71,7 @@ impl Harness {
     }
 
     /// Counts a run that has stopped against its release.
-    pub(crate) async fn judge_release(&self, recorder: &Recorder) -> Result<(), Error> {
+    pub(crate) async fn judge_release(&self, recorder: &Recorder) {
         let release = {
             let state = recorder.state();
             state
@@ -80,7 +80,9 @@ impl Harness {
                 .and_then(|start| start.runs_on.clone())
                 .filter(|_| matches!(state.status, Status::Failed | Status::Partial))
         };
-        let Some(release) = release else { return Ok(()) };
-        Box::pin(self.releases().await?.judge(Some(&release))).await
+        let Some(release) = release else { return };
+        let judging = async { self.releases().await?.judge(Some(&release)).await };
+        // The run's own report must not be lost to this. The next run that falls short asks again.
+        drop(Box::pin(judging).await);
     }
 }

@@ -21,7 +21,7 @@ const ROOM: Size = Size(isize::MAX.unsigned_abs());
 pub struct Releases {
     pub(super) store: Arc<dyn Store>,
     /// Tells them from those of other configs in the same store.
-    set_up: String,
+    pub(super) set_up: String,
 }
 
 impl Harness {

@@ -9,9 +9,6 @@ use serde_json::{Map, Value};
 use crate::ModelSettings;
 use crate::blocks::{self, Block, Thought, Turn};
 
-/// The API requires a cap, and every current model allows this one.
-pub(crate) const MAX_TOKENS: u32 = 16_384;
-
 #[derive(Serialize)]
 struct Body<'a> {
     model: &'a str,
@@ -81,10 +78,7 @@ pub(super) fn body(settings: &ModelSettings, request: &Request<'_>) -> Result<Ve
         system: (!request.instructions.trim().is_empty()).then_some([system]),
         messages: blocks::turns(request, &settings.model).into_iter().map(message).collect(),
         stream: true,
-        // A thinking budget must stay below the cap, so a small cap would be refused.
-        max_tokens: (!extra.contains_key("max_tokens")).then(|| {
-            request.max_output.filter(|_| !extra.contains_key("thinking")).unwrap_or(MAX_TOKENS)
-        }),
+        max_tokens: settings.cap_for(request),
         extra,
     };
     serde_json::to_vec(&body).map_err(ModelError::refused)

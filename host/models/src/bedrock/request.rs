@@ -101,11 +101,7 @@ pub(super) fn body(settings: &ModelSettings, request: &Request<'_>) -> Result<Ve
         },
     );
     let mut extra = settings.extra_for(request);
-    // A thinking budget must stay below the cap, so a small cap would be refused.
-    let cap = request.max_output.filter(|_| !extra.contains_key("additionalModelRequestFields"));
-    // With none, Claude stops at 4,096 tokens.
-    if let Some(tokens) =
-        cap.or(settings.model.contains("claude").then_some(crate::anthropic::request::MAX_TOKENS))
+    if let Some(tokens) = settings.cap_for(request)
         && let Some(config) =
             extra.to_mut().entry("inferenceConfig").or_insert(json!({})).as_object_mut()
     {

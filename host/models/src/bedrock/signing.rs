@@ -6,6 +6,7 @@ use aws_config::Region;
 use aws_config::default_provider::credentials::DefaultCredentialsChain;
 use aws_credential_types::Credentials;
 use aws_credential_types::provider::ProvideCredentials;
+use aws_credential_types::provider::error::CredentialsError;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SigningSettings, sign};
 use aws_sigv4::sign::v4::SigningParams;
 use host_core::{ModelError, text};
@@ -64,11 +65,17 @@ impl Signer {
             .build()
             .await;
         let credentials = chain.provide_credentials().await.map_err(|error| {
-            ModelError::refused(format!(
-                "there are no AWS credentials; set AWS_PROFILE, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or `api_key_env` ({})",
-                text::clip(&text::with_causes(&error), 300)
-            ))
-        })?;
+            let why = text::with_causes(&error);
+let why = text::clip(&why, 300);
+match error {
+    CredentialsError::ProviderTimedOut(_) | CredentialsError::ProviderError(_) => {
+        ModelError::unavailable(format!("cannot get AWS credentials: {why}"))
+    }
+    _ => ModelError::refused(format!(
+        "there are no AWS credentials; set AWS_PROFILE, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or `api_key_env` ({why})"
+    )),
+}
+})?;
         let until =
             credentials.expiry().map_or(SystemTime::now() + MARGIN, |expiry| expiry - MARGIN);
         *held = Some((credentials.clone(), until));

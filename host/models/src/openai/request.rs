@@ -79,7 +79,7 @@ pub(super) fn body(
     let system = (!request.instructions.is_empty())
         .then_some(WireMessage::System { content: request.instructions });
     let mut extra = settings.extra_for(request);
-    if let Some(tokens) = request.max_output.filter(|_| settings.own_cap().is_none()) {
+    if let Some(tokens) = settings.cap_for(request) {
         extra.to_mut().insert(cap_key.to_owned(), tokens.into());
     }
     let body = Body {

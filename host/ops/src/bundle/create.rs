@@ -135,7 +135,7 @@ impl Contents<'_> {
                         .then(|| format!("program: {}", command.program.display())),
                 );
                 for file in command.code_files() {
-                    let carried = self.carry("the program", file)?;
+                    let carried = self.carry("the program", &file)?;
                     self.index.programs.extend(carried);
                 }
             }

@@ -1,5 +1,5 @@
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use host_catalog::archive::{Archive, inner_name};
 use host_catalog::{Lock, MANIFEST_FILE, Package, Pinned};
@@ -16,6 +16,12 @@ pub struct Installation {
     pub config: Config,
     /// The bundle's grants that the site does not get, as TOML for the operator to paste or not.
     pub withheld: String,
+    /// Plugins of the bundle that the site has removed, and does not get again.
+    pub left_out: Vec<PluginName>,
+    /// Those that it has in an earlier version than the site.
+    pub older: Vec<PluginName>,
+    /// Built-in plugins have no pin by which to tell that the site has had them, and turned them off.
+    offered: Vec<PluginName>,
     pins: BTreeMap<PluginName, Pinned>,
     transaction: Transaction,
 }
@@ -28,17 +34,15 @@ impl Installation {
         site: Option<&Config>,
         user_dirs: UserDirs,
     ) -> Result<Self, Faults> {
-        path.parent()
-            .map_or(Ok(()), std::fs::create_dir_all)
-            .map_err(|error| disk::unwritable(path, &error))?;
+        disk::create_parent(path).map_err(|error| disk::unwritable(path, &error))?;
         let transaction = Transaction::begin(path, &user_dirs)?;
         let bundled = source(&bundle.archive, CONFIG_FILE)?;
         let text = match site {
             Some(site) => {
                 let lock = Lock::read(&site.lock_path())?;
-                let earlier = offered_before(path, &user_dirs);
+
                 merge::merge(&site.source, &bundled, |plugin| {
-                    lock.plugins.contains_key(plugin) || earlier.iter().any(|name| name == plugin)
+                    lock.plugins.contains_key(plugin) || lock.offered.contains(plugin)
                 })?
             }
             None => merge::first(&bundled)?,
@@ -47,12 +51,15 @@ impl Installation {
         let mut installation = Self {
             withheld: merge::withheld(&config.source, &bundled),
             config,
+            left_out: Vec::new(),
+            older: Vec::new(),
+            offered: merge::grants(&bundled).keys().filter_map(|name| name.parse().ok()).collect(),
             pins: BTreeMap::new(),
             transaction,
         };
         installation.stage_plugins(bundle)?;
         installation.stage_files(bundle)?;
-        installation.note_offered_grants(&bundled)?;
+
         installation.transaction.write(path, text.as_bytes())?;
         Ok(installation)
     }
@@ -63,6 +70,7 @@ impl Installation {
         let (releases, earlier) = super::releases::unpack(bundle, &harness).await?;
         KnownConfigs::add(&harness.config().user_dirs, harness.config().source.path())?;
         let pins = self.pins.into_iter().map(|(plugin, pinned)| (plugin, Pinning::Present(pinned)));
+        let pins = pins.chain(self.offered.into_iter().map(|plugin| (plugin, Pinning::Offered)));
         trust::commit(
             &harness,
             self.transaction,
@@ -84,7 +92,11 @@ impl Installation {
         std::fs::create_dir_all(&plugin_dir)
             .map_err(|error| disk::unwritable(&plugin_dir, &error))?;
         let own = Lock::read(&self.config.lock_path())?;
-        for name in lock.plugins.keys() {
+        for (name, bundled) in &lock.plugins {
+            if own.revoked.contains(&bundled.pin) && !own.plugins.contains_key(name) {
+                self.left_out.push(name.clone());
+                continue;
+            }
             let prefix = format!("plugins/{name}/");
             let files = bundle.archive.files.iter().filter_map(|(file, bytes)| {
                 Some((file.strip_prefix(&prefix)?.to_owned(), bytes.clone()))
@@ -93,7 +105,7 @@ impl Installation {
             Archive { files: files.collect(), signature: None }.unpack(&staged)?;
             let package = Package::read(&staged.join(MANIFEST_FILE))?;
             lock.check(&package)?;
-            if own.revoked.contains(&package.pin) && own.plugins.contains_key(name) {
+            if own.revoked.contains(&package.pin) {
                 let message = format!(
                     "the bundle has `{name}` {}, which this site has revoked",
                     package.manifest.version
@@ -104,6 +116,9 @@ impl Installation {
                 signer: self.config.signing_policy().judge(&package)?,
                 ..Pinned::from(&package)
             };
+            if own.plugins.get(name).is_some_and(|present| present.version > pinned.version) {
+                self.older.push(name.clone());
+            }
             install::retire(&mut self.transaction, &self.config, name);
             self.pins.insert(name.clone(), pinned);
         }
@@ -118,7 +133,7 @@ impl Installation {
             .values()
             .flat_map(|grants| grants.commands.values())
             .flat_map(|command| command.code_files());
-        let granted: Vec<_> = granted.filter_map(inner_name).collect();
+        let granted: Vec<_> = granted.filter_map(|file| inner_name(&file)).collect();
         // One whose grant is withheld is put in place too, unless that would replace a file of the site's.
         let is_wanted = |name: &String| {
             granted.contains(name) || !self.config.source.folder().join(name).exists()
@@ -150,41 +165,11 @@ impl Installation {
                 continue;
             };
             let staged = self.transaction.write(&self.config.source.folder().join(&name), bytes)?;
-            #[cfg(unix)]
             if programs.contains(&name) {
-                let executable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
-                std::fs::set_permissions(&staged, executable)
+                disk::make_executable(&staged)
                     .map_err(|error| disk::unwritable(&staged, &error))?;
             }
         }
         Ok(())
     }
-
-    /// Built-in plugins have no pin by which to tell that the site has had them, and turned them off.
-    fn note_offered_grants(&mut self, bundled: &Source) -> Result<(), Fault> {
-        let (path, user_dirs) = (self.config.source.path(), &self.config.user_dirs);
-        let mut offered = offered_before(path, user_dirs);
-        offered.extend(merge::grants(bundled).keys().cloned());
-        offered.sort();
-        offered.dedup();
-        disk::create_private_folder(&user_dirs.state)
-            .map_err(|error| disk::unwritable(&user_dirs.state, &error))?;
-        self.transaction
-            .write(&offered_path(path, user_dirs), offered.join("\n").as_bytes())
-            .map(drop)
-    }
-}
-
-/// The plugins for which a bundle has offered this site grants.
-fn offered_before(config: &Path, user_dirs: &UserDirs) -> Vec<String> {
-    std::fs::read_to_string(offered_path(config, user_dirs))
-        .unwrap_or_default()
-        .lines()
-        .map(str::to_owned)
-        .collect()
-}
-
-fn offered_path(config: &Path, user_dirs: &UserDirs) -> PathBuf {
-    let name = host_core::Digest::of(disk::resolve(config).as_os_str().as_encoded_bytes());
-    user_dirs.state.join("offered-grants-1").join(name.to_string())
 }

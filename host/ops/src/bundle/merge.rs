@@ -2,10 +2,11 @@
 //!
 //! The bundle brings agents and graphs, and a first offer of whatever the site has not decided. What the site
 //! has decided stays, and so does what it has taken away: a bundle never brings back a revoked
-//! grant, a dropped signer or an `auto_approve`.
+//! grant, a dropped signer or an `auto_approve`, and never widens an `allow`.
 
 use host_catalog::archive::inner_name;
 use host_core::{Fault, Source};
+use host_harness::THE_SITES_OWN;
 use toml_edit::{DocumentMut, Item, Table, TableLike};
 
 use crate::drafting::document;
@@ -30,10 +31,16 @@ pub(super) fn merge(
         .flat_map(|kind| entries(&bundled, kind).map(move |entry| (kind, entry)));
     for (kind, (name, agent)) in runnable {
         let (agents, mut agent) = (section(&mut merged, kind), detached(agent));
-        let own = agents.get(name).and_then(|own| own.get("auto_approve")).cloned();
         if let Some(agent) = agent.as_table_like_mut() {
-            agent.remove("auto_approve");
-            own.map(|own| agent.insert("auto_approve", own));
+            // A new agent comes with the limits on who may use it, but with no call approved.
+            let is_new = !agents.contains_key(name);
+            for key in THE_SITES_OWN.into_iter().filter(|key| !(is_new && *key == "allow")) {
+                agent.remove(key);
+                agents
+                    .get(name)
+                    .and_then(|own| own.get(key))
+                    .map(|own| agent.insert(key, own.clone()));
+            }
         }
         if agents.get(name).is_none_or(|own| meaning(own) != meaning(&agent)) {
             agents.insert(name, agent);

@@ -19,7 +19,7 @@ const FORMAT_VERSION: u32 = 2;
 
 // A bundle holds these, a folder for each plugin under `plugins/`, releases under `releases/`, and other files under `files/`.
 const INDEX_FILE: &str = "bundle.toml";
-const LOCK_FILE: &str = "host.lock";
+use host_harness::LOCK_FILE;
 
 /// What a bundle says of itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

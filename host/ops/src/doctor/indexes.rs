@@ -18,7 +18,10 @@ pub(super) async fn examine(
                     Error::Usage(faults) | Error::Plugin(faults) => faults,
                     Error::Store(error) => Fault::new(
                         text::with_causes(&error),
-                        format!("delete that file, and run `{HOST} index`"),
+                        match harness.config().is_shared() {
+                            true => "mend the store first".to_owned(),
+                            false => format!("delete that file, and run `{HOST} index`"),
+                        },
                     )
                     .into(),
                 }

@@ -77,6 +77,9 @@ fn room(folder: &Path) -> Finding {
             let fault = Fault::new(format!("the state's disk has only {free} free"), fix);
             if free < LEAST_ROOM { Finding::Fault(fault) } else { Finding::Note(fault) }
         }
+        Err(error) if error.kind() == std::io::ErrorKind::Unsupported => {
+            Finding::Skipped("free room is not measured on this system".to_owned())
+        }
         Err(error) => Finding::Fault(Fault::new(
             format!("cannot tell how much of the state's disk is free: {error}"),
             fix,

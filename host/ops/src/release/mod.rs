@@ -102,7 +102,7 @@ pub async fn list(harness: &Harness) -> Result<Vec<Listed>, Error> {
             .filter_map(|results| Some(results.scores.get(&host_evals::Score::Completion)?.mean))
             .reduce(f64::min);
         Ok(Listed {
-            note: rollout.notes.get(&release.name).cloned(),
+            note: rollout.note(&release.name).map(str::to_owned),
             name: release.name,
             created: release.created,
             by: release.by,
@@ -192,12 +192,7 @@ pub async fn promote(
                 );
                 return Err(Error::Plugin(fault.into()));
             }
-            rollout.notes.remove(name);
-            rollout.notes.extend(
-                accepted_drop
-                    .iter()
-                    .map(|reason| (name.clone(), format!("a drop was accepted: {reason}"))),
-            );
+            rollout.admit(name, accepted_drop.as_deref());
         }
         let to = match (reach, rollout.live()) {
             (Some(Reach::Canary { .. }), None) => {

@@ -71,7 +71,7 @@ impl Grants {
             .commands
             .values()
             .flat_map(commands::CommandGrant::code_files)
-            .map(|file| config.resolve(file));
+            .map(|file| config.resolve(&file));
         self.commands.values().filter_map(|grant| grant.locate(config).ok()).chain(scripts)
     }
 

@@ -116,8 +116,9 @@ impl Prepared {
         let plugin = &self.capabilities.plugin;
         match (granted, self.ceiling) {
             (Access::Write, Access::Write) => Ok(()),
-            (Access::Write, Access::Read) => Err(self.capabilities.denied(tried, READ_TOOL))
-                .inspect_err(|error| self.log.refused(error)),
+            (Access::Write, Access::Read) => {
+                Err(self.log.overreach(self.capabilities.denied(tried, READ_TOOL)))
+            }
             (Access::Read, _) => {
                 let why = format!(
                     "that takes `access = \"write\"` on `{kind}.{name}` in its needs and in [grants.{plugin}]"
@@ -171,15 +172,13 @@ struct Logged {
 impl Log {
     /// Keeps the reason for a failure that the guest sees only as an error code.
     pub(super) fn untold(&self, error: ToolError) {
-        self.refused(&error);
         self.lock().untold = Some(error);
     }
 
     /// Keeps a refusal that shows a tool's effect to be wrong, whatever the guest makes of it.
-    pub(super) fn refused(&self, error: &ToolError) {
-        if error.message.contains(READ_TOOL) {
-            self.lock().overreach = Some(error.message.clone());
-        }
+    pub(super) fn overreach(&self, refusal: ToolError) -> ToolError {
+        self.lock().overreach = Some(refusal.message.clone());
+        refusal
     }
 
     /// Notes a request before it is sent. The function returned notes what came of it.

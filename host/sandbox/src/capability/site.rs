@@ -33,6 +33,9 @@ pub struct Slot {
     /// A line of TOML that would grant it.
     #[serde(skip)]
     pub example: String,
+    /// That it must have a grant, and has none.
+    #[serde(skip)]
+    pub lack: Option<Fault>,
     /// Whether the config has a grant for it, be that faulty.
     #[serde(skip)]
     pub is_offered: bool,
@@ -120,18 +123,14 @@ impl<'a> Binder<'a> {
     ) -> Option<N::Capability> {
         let Asked { words, why, optional, example } = need.asked();
         let example = format!("{}.{} = {example}", N::KIND, name.as_str().replace(ANY, "NAME"));
-        let filled = match grant {
-            Some(grant) => {
-                let filled = need.fill(name, grant, self.site);
-                self.faults.keep(filled.map_err(|fault| self.at_grant::<N>(name, fault)))
-            }
-            None if optional => None,
-            None => {
-                self.faults.push(self.ungranted(N::KIND, name, &example));
-                None
-            }
-        };
+        let lack = (grant.is_none() && !optional).then(|| self.ungranted(N::KIND, name, &example));
+        self.faults.0.extend(lack.clone());
+        let filled = grant.and_then(|grant| {
+            let filled = need.fill(name, grant, self.site);
+            self.faults.keep(filled.map_err(|fault| self.at_grant::<N>(name, fault)))
+        });
         self.slots.push(Slot {
+            lack,
             name: format!("{}.{name}", N::KIND),
             need: words,
             why: why.clone(),
@@ -158,8 +157,10 @@ impl<'a> Binder<'a> {
             name.as_str(),
             needs.keys().map(SlotName::as_str).filter(|&need| need != ANY),
         );
-        let advice =
-            meant.map_or("remove the grant".to_owned(), |meant| format!("did you mean `{meant}`?"));
+        let advice = meant
+            .map_or("remove the grant, or add the version that needs it".to_owned(), |meant| {
+                format!("did you mean `{meant}`?")
+            });
         let message = format!("`{}` has no need `{}.{name}` to grant", self.site.plugin, N::KIND);
         self.at_grant::<N>(name, Fault::new(message, advice))
     }

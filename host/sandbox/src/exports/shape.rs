@@ -1,5 +1,6 @@
 //! The WIT types that have a JSON form, and the JSON Schema of each.
 
+use host_core::text::underscored;
 use serde_json::{Map, Value, json};
 use wasmtime::component::Type;
 
@@ -36,11 +37,6 @@ pub(super) enum Integer {
     S16,
     S32,
     S64,
-}
-
-/// The JSON key of a WIT parameter or field.
-pub(super) fn key(name: &str) -> String {
-    name.replace('-', "_")
 }
 
 impl Shape {
@@ -165,8 +161,9 @@ impl Integer {
 
 fn record_schema(fields: &[(String, Shape)]) -> Value {
     let properties: Map<_, _> =
-        fields.iter().map(|(name, shape)| (key(name), shape.schema())).collect();
-    let required = fields.iter().filter(|(_, shape)| !shape.is_option()).map(|(name, _)| key(name));
+        fields.iter().map(|(name, shape)| (underscored(name), shape.schema())).collect();
+    let required =
+        fields.iter().filter(|(_, shape)| !shape.is_option()).map(|(name, _)| underscored(name));
     object(properties.into(), required.collect())
 }
 

@@ -3,10 +3,11 @@
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use host_core::text;
+use host_core::text::underscored;
 use serde_json::{Map, Value, json};
 use wasmtime::component::Val;
 
-use super::shape::{Integer, Shape, key};
+use super::shape::{Integer, Shape};
 
 /// The largest integer that every JSON reader holds exactly.
 const LARGEST_EXACT: u64 = (1 << 53) - 1;
@@ -97,7 +98,9 @@ pub(super) fn to_json(shape: &Shape, value: Val) -> Value {
         }
         (Shape::Record(shapes), Val::Record(fields)) => {
             let fields = shapes.iter().zip(fields);
-            fields.map(|((name, shape), (_, value))| (key(name), to_json(shape, value))).collect()
+            fields
+                .map(|((name, shape), (_, value))| (underscored(name), to_json(shape, value)))
+                .collect()
         }
         (Shape::Variant(cases), Val::Variant(tag, value)) => {
             let shape =
@@ -167,7 +170,7 @@ fn each<'a>(
 
 fn record(fields: &[(String, Shape)], mut object: Map<String, Value>) -> Result<Val, String> {
     let fields = fields.iter().map(|(name, shape)| {
-        let key = key(name);
+        let key = underscored(name);
         let value = from_json(shape, object.remove(&key).unwrap_or_default());
         Ok((name.clone(), value.map_err(|problem| format!("{key}: {problem}"))?))
     });

@@ -35,7 +35,8 @@ pub(crate) struct Search {
     tool: Option<ToolName>,
     text: Option<String>,
     /// retry, fallback, breaker, denial, approval or any.
-    incident: Option<String>,
+    #[schemars(with = "Option<String>")]
+    incident: Option<host_ops::audit::Incidents>,
     /// Default: 100.
     limit: Option<u16>,
 }

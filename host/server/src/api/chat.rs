@@ -206,7 +206,7 @@ impl Turn {
                 ));
             }
         };
-        Ok((text, report.usage))
+        Ok((text, report.usage.since(accepted.usage)))
     }
 
     async fn stream(

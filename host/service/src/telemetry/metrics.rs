@@ -64,7 +64,7 @@ impl Metrics {
     }
 
     pub(super) fn count(&self, operation: &Operation) {
-        let Operation { kind, name, began, ended, outcome, usage } = operation;
+        let Operation { kind, name, began, ended, outcome, usage, .. } = operation;
         let (count, seconds) = &self.operations[*kind as usize];
         count.with_label_values(&[name, &outcome.replace(' ', "_")]).inc();
         seconds.with_label_values(&[name]).observe(ended.duration_since(*began).as_secs_f64());

@@ -7,7 +7,10 @@ use std::collections::HashMap;
 use std::io::Write;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use host_core::{Event, EventKind, EventPath, Fault, Observer, SessionId, Status, Usage, UserName};
+use host_core::{
+    Event, EventKind, EventPath, Fault, MODEL_LABEL, Observer, Outcome, SessionId, Status, Usage,
+    UserName,
+};
 use host_harness::{Config, Report};
 use jiff::Timestamp;
 use serde_json::{Value, json};
@@ -56,6 +59,7 @@ struct Operation {
     began: Timestamp,
     ended: Timestamp,
     outcome: String,
+    has_failed: bool,
     usage: Usage,
 }
 
@@ -111,6 +115,7 @@ impl Watcher {
             began: self.began,
             ended: Timestamp::now(),
             outcome,
+            has_failed: report.status == Status::Failed,
             usage: Usage::default(),
         };
         let Telemetry { metrics, exporter } = &self.service.telemetry;
@@ -131,11 +136,24 @@ impl Watcher {
             (EventKind::Queued { .. }, _) => ("info", "queued".to_owned()),
             (EventKind::Stopped(ending), _) => (
                 if ending.status == Status::Failed { "error" } else { "info" },
-                format!("{}: {}", ending.status, ending.reason),
+                ending.status.to_string(),
             ),
+            (EventKind::Unanswered { halt, .. }, _) => ("warning", format!("no reply: {halt}")),
             (_, Some((kind, what))) => {
-                self.service.telemetry.metrics.count_incident(kind);
-                ("warning", what)
+                self.service.telemetry.metrics.count_incident(kind.label());
+                // A tool's error may quote its arguments, or what a person or a server said.
+                let message = match &event.kind {
+                    EventKind::Incident(incident)
+                        if incident.subject().starts_with(MODEL_LABEL) =>
+                    {
+                        what
+                    }
+                    EventKind::Incident(incident) => {
+                        format!("{}: {}", kind.label(), incident.subject())
+                    }
+                    _ => kind.label().to_owned(),
+                };
+                ("warning", message)
             }
             _ => return,
         };
@@ -178,6 +196,10 @@ impl Seen {
             began,
             ended: event.time,
             outcome: outcome.to_owned(),
+            has_failed: matches!(
+                event.kind,
+                EventKind::Rejected { .. } | EventKind::Finished { outcome: Outcome::Error(_), .. }
+            ),
             usage: event.kind.usage(),
         })
     }

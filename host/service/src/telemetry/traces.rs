@@ -67,21 +67,19 @@ impl Exporter {
 }
 
 fn span(operation: &Operation, session: &SessionId, trace: &str, id: &str, parent: &str) -> Value {
-    let Operation { kind, name, began, ended, outcome, usage } = operation;
+    let Operation { kind, ref name, began, ended, ref outcome, has_failed, usage } = *operation;
     let (action, key, span_kind) = match kind {
         Kind::Run => ("invoke_agent", "gen_ai.agent.name", INTERNAL),
         Kind::Model => ("chat", "gen_ai.request.model", CLIENT),
         Kind::Tool => ("execute_tool", "gen_ai.tool.name", INTERNAL),
     };
-    let has_failed =
-        !["ok", "nothing matched", "done", "partial", "waiting", "queued", "cancelled"]
-            .contains(&outcome.as_str());
+
     let mut attributes = vec![
         ("gen_ai.operation.name", json!(action)),
         (key, json!(name)),
         ("gen_ai.conversation.id", json!(session)),
     ];
-    if *kind == Kind::Model {
+    if kind == Kind::Model {
         attributes.extend([
             ("gen_ai.usage.input_tokens", json!(usage.input_tokens)),
             ("gen_ai.usage.output_tokens", json!(usage.output_tokens)),

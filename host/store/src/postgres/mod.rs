@@ -169,7 +169,9 @@ impl Store for PostgresStore {
     ) -> Result<Vec<AuditRecord>, StoreError> {
         let (from, until, limit) =
             (times.start.as_microsecond(), times.end.as_microsecond(), i64::from(limit));
-        let record = |row: &Row| audit::record(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?);
+        let record = |row: &Row| {
+            audit::record(row.try_get(0)?, row.try_get(1)?, row.try_get(2)?, row.try_get(3)?)
+        };
         self.database
             .run("read the audit log", audit::LATEST, &[&from, &until, &limit], record)
             .await

@@ -165,12 +165,13 @@ fn connect(path: &Path, migrations: &[&str]) -> Result<Connection, Failure> {
 /// Turning on the write-ahead log fails instead of waiting when two processes try at once, so a new
 /// database is made under a lock, and appears whole. Its log files take its permissions.
 fn create(path: &Path) -> Result<(), Failure> {
-    let lock = File::create(path.with_extension("lock"))?;
+    // Not `host.lock`, which holds the pins where the state is kept beside the config.
+    let lock = File::create(path.with_added_extension("lock"))?;
     lock.lock()?;
     if path.exists() {
         return Ok(());
     }
-    let draft = path.with_extension("new");
+    let draft = path.with_added_extension("new");
     host_core::disk::write_atomically(&draft, b"", host_core::disk::Readers::Owner)?;
     Connection::open(&draft)?.pragma_update(None, "journal_mode", "WAL")?;
     // SQLite would apply the log of a deleted database to this one.

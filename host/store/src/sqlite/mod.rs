@@ -141,9 +141,10 @@ impl Store for SqliteStore {
     }
 
     async fn prune(&self, before: Timestamp) -> Result<usize, StoreError> {
+        let owners = self.owners.clone();
         self.database
             .run("prune old sessions", Some(Durability::Written), move |connection| {
-                sessions::prune(connection, before)
+                sessions::prune(connection, &owners, before)
             })
             .await
     }
@@ -167,7 +168,12 @@ impl Store for SqliteStore {
         let list = move |connection: &Connection| {
             let mut query = connection.prepare_cached(audit::LATEST)?;
             let record = |row: &Row<'_>| {
-                audit::record(row.get(0)?, row.get_ref(1)?.as_str()?, row.get_ref(2)?.as_str()?)
+                audit::record(
+                    row.get(0)?,
+                    row.get_ref(1)?.as_str()?,
+                    row.get_ref(2)?.as_str()?,
+                    row.get(3)?,
+                )
             };
             query
                 .query_and_then(

@@ -12,6 +12,9 @@ use super::owner::Owner;
 use crate::Failure;
 use crate::rows::{self, ENDED, Parameter};
 
+const OF_SET_UP: &str = "($set_up IS NULL OR ifnull($set_up = (
+    SELECT kind ->> '$.started.set_up' FROM events WHERE session = key ORDER BY sequence LIMIT 1), true))";
+
 pub(crate) fn list(
     connection: &Connection,
     owners: &Path,
@@ -22,8 +25,9 @@ pub(crate) fn list(
         Parameter::Text(text) => Value::from(text),
         Parameter::Number(number) => number.into(),
     });
-    let mut query =
-        connection.prepare_cached(&format!("SELECT * FROM sessions WHERE {selection}"))?;
+    let mut query = connection
+        .prepare_cached(&format!("SELECT * FROM sessions WHERE {OF_SET_UP} AND {selection}"))?;
+    let values = std::iter::once(filter.set_up.clone().into()).chain(values);
     let mut alive = HashMap::new();
     let mut is_alive = |process: &str| match alive.get(process) {
         Some(known) => Ok(*known),
@@ -47,7 +51,22 @@ pub(crate) fn process(claim: Option<&str>) -> Option<&str> {
 }
 
 /// Deletes the ended sessions and the audit records from before that time, and the values that only they held.
-pub(crate) fn prune(connection: &Connection, before: Timestamp) -> Result<usize, Failure> {
+pub(crate) fn prune(
+    connection: &Connection,
+    owners: &Path,
+    before: Timestamp,
+) -> Result<usize, Failure> {
+    let mut claimed = connection.prepare(&format!(
+        "SELECT DISTINCT owner FROM sessions WHERE {ENDED} AND owner IS NOT NULL"
+    ))?;
+    let claims: Vec<String> = claimed
+        .query_map([before.as_microsecond()], |row| row.get(0))?
+        .collect::<Result<_, _>>()?;
+    for claim in claims {
+        if !process(Some(&claim)).map_or(Ok(false), |process| Owner::is_alive(owners, process))? {
+            connection.execute("UPDATE sessions SET owner = NULL WHERE owner = ?", [claim])?;
+        }
+    }
     let old = format!("FROM sessions WHERE {ENDED} AND owner IS NULL");
     let before = [before.as_microsecond()];
     connection

@@ -4,17 +4,15 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use crate::capability::Protected;
-use host_core::{Access, Fault, Json, Schema, SlotName, disk};
+use host_core::{Access, Fault, Schema, SlotName, disk, text};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-const LONGEST_VALUE: usize = 4096;
+use super::interpreter::Code;
+use crate::capability::Protected;
 
-/// Programs that run the argument after `-c` or `-e` as code.
-const INTERPRETERS: [&str; 11] =
-    ["sh", "bash", "dash", "zsh", "ksh", "fish", "python", "perl", "ruby", "node", "php"];
+const LONGEST_VALUE: usize = 4096;
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -57,7 +55,8 @@ impl Template {
         arguments: &[String],
         blanks: &BTreeMap<SlotName, Blank>,
     ) -> Result<Self, Fault> {
-        let holds = |argument: &String, name: &SlotName| argument.contains(&format!("{{{name}}}"));
+        let code = Code::find(program, arguments);
+        let holds = |argument: &str, name: &SlotName| argument.contains(&format!("{{{name}}}"));
         for (name, blank) in blanks {
             if !arguments.iter().any(|argument| holds(argument, name)) {
                 return Err(Fault::new(
@@ -72,8 +71,7 @@ impl Template {
                 ));
             }
             let is_free_text = blank.kind != Kind::Integer && blank.choices.is_none();
-            if is_free_text && script(program, arguments).is_some_and(|script| holds(script, name))
-            {
+            if is_free_text && code.inline.iter().any(|script| holds(script, name)) {
                 let fix = "give the blank as an argument after the script, and have the script read it, as \"$1\"";
                 return Err(Fault::new(
                     format!(
@@ -104,8 +102,7 @@ impl Template {
         self.schema.check(&given).map_err(Misfit::Invalid)?;
         let mut values = BTreeMap::new();
         for (name, blank) in &self.blanks {
-            let value =
-                given.get(name.as_str()).map(|value| Json::from(value).plain().into_owned());
+            let value = given.get(name.as_str()).cloned().map(text::plain);
             if let Some((value, why)) = value
                 .as_ref()
                 .and_then(|value| Some((value.clone(), blank.danger(value, cwd, protected)?)))
@@ -168,25 +165,6 @@ fn substitute(argument: &str, values: &BTreeMap<&str, Option<String>>) -> Option
         }
     }
     Some(filled)
-}
-
-pub(super) fn is_interpreter(program: &Path) -> bool {
-    let name = program.file_name().unwrap_or_default().to_string_lossy();
-    INTERPRETERS.contains(&name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'))
-}
-
-/// The argument that an interpreter runs as code. Another program, such as `env`, may start it.
-fn script<'a>(program: &Path, arguments: &'a [String]) -> Option<&'a String> {
-    let words = std::iter::once(program).chain(arguments.iter().map(Path::new));
-    let own = &arguments[words.into_iter().position(is_interpreter)?..];
-    let takes_code = |argument: &&String| {
-        let letters = argument.strip_prefix('-').filter(|letters| !letters.starts_with('-'));
-        letters.is_some_and(|letters| letters.contains(['c', 'e', 'E', 'r']))
-            || *argument == "--eval"
-    };
-    own.iter()
-        .skip_while(|argument| !takes_code(argument))
-        .find(|argument| !argument.starts_with('-') && *argument != "pipefail")
 }
 
 impl fmt::Display for Template {

@@ -1,7 +1,10 @@
 //! Commands: the operator fixes a program and its arguments, and the plugin fills only typed blanks.
 //! They run outside the sandbox, as the host's user.
 
+#![cfg_attr(not(unix), expect(dead_code, reason = "commands run only on Unix"))]
+
 mod blanks;
+mod interpreter;
 mod process;
 
 use std::collections::BTreeMap;
@@ -14,6 +17,7 @@ use serde::Deserialize;
 
 pub use self::blanks::Blank;
 use self::blanks::{Misfit, Template};
+use self::interpreter::Code;
 use super::secrets::Scrubber;
 use super::site::{Asked, Filled, Need, Site, plain_need};
 use super::{Prepared, Protected};
@@ -53,14 +57,11 @@ impl CommandGrant {
         (self.program.components().count() > 1).then_some(&self.program)
     }
 
-    /// The program's file, and the script that an interpreter is given from the config's folder.
-    pub fn code_files(&self) -> impl Iterator<Item = &Path> {
-        let is_interpreted = self.cwd.is_none() && blanks::is_interpreter(&self.program);
-        let script = self
-            .args
-            .first()
-            .filter(|first| is_interpreted && !first.starts_with('-') && !first.contains('{'));
-        self.program_file().into_iter().chain(script.map(Path::new))
+    /// The program's file, and the script that an interpreter is given, from the config's folder.
+    pub fn code_files(&self) -> impl Iterator<Item = PathBuf> {
+        let script = Code::find(&self.program, &self.args).file.filter(|file| !file.contains('{'));
+        let script = script.map(|file| self.cwd.clone().unwrap_or_default().join(file));
+        self.program_file().map(Path::to_owned).into_iter().chain(script)
     }
 
     /// Links are left as they are, since some programs act by the name that they are called by.
@@ -134,7 +135,7 @@ impl Need for CommandNeed {
             ));
         }
         let program = grant.locate(site.config)?;
-        for file in grant.code_files().map(|file| site.config.resolve(file)) {
+        for file in grant.code_files().map(|file| site.config.resolve(&file)) {
             file.metadata().map_err(|error| disk::unreachable_path("the script", &file, &error))?;
         }
         let template = Template::new(&program, &grant.args, &grant.blanks)?;

@@ -167,20 +167,21 @@ fn require_writable(state: &mut State, folder: &Folder, path: &str) -> FsResult<
         .iter()
         .filter(|mount| mount.access == Access::Read && mount.name != RESOURCES);
     let slots: Vec<_> = read_only.map(|mount| format!("`dirs.{}`", mount.name)).collect();
-    let why = match slots.is_empty() {
-        true if capabilities.mounts.iter().all(|mount| mount.name == RESOURCES)
-            || state.granted.ceiling == Access::Write =>
-        {
-            "no grant lets a plugin change its resource files".to_owned()
+    let tried = format!("write {}", draft_of(path).as_deref().unwrap_or(path));
+    let may_write = capabilities.mounts.iter().any(|mount| mount.access == Access::Write);
+    let why = match state.granted.ceiling {
+        Access::Read if may_write => {
+            state.granted.log.overreach(capabilities.denied(&tried, READ_TOOL));
+            READ_TOOL.to_owned()
         }
-        true => READ_TOOL.to_owned(),
-        false => format!(
+        _ if slots.is_empty() => "no grant lets a plugin change its resource files".to_owned(),
+        _ => format!(
             "that takes `access = \"write\"` on {} in its needs and in [grants.{}] (with --dir, add --write)",
             slots.join(" or "),
             capabilities.plugin,
         ),
     };
-    Err(refuse(state, &format!("write {}", draft_of(path).as_deref().unwrap_or(path)), &why))
+    Err(refuse(state, &tried, &why))
 }
 
 async fn kind(
@@ -223,9 +224,10 @@ fn copy_permissions(from: &File, to: &File) -> io::Result<()> {
     to.set_permissions(PermissionsExt::from_mode(original.mode() & kept))
 }
 
+/// On Windows the replacement takes its folder's.
 #[cfg(not(unix))]
-fn copy_permissions(from: &File, to: &File) -> io::Result<()> {
-    to.set_permissions(from.metadata()?.permissions())
+fn copy_permissions(_: &File, _: &File) -> io::Result<()> {
+    Ok(())
 }
 
 fn refuse(state: &mut State, tried: &str, why: &str) -> FsError {

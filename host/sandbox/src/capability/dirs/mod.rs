@@ -3,11 +3,11 @@
 mod guards;
 mod reader;
 
-use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use cap_primitives::fs::open_ambient_dir;
 use host_core::{Access, Fault, SlotName, disk};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -118,8 +118,7 @@ async fn open_mounts(state: &mut State) -> wasmtime::Result<Vec<(Resource<Descri
 
 impl Mount {
     fn open(&self, ceiling: Access) -> io::Result<Dir> {
-        // The trailing dot makes anything but a folder fail to open, where a FIFO would block.
-        let folder = File::open(self.path.join("."))?;
+        let folder = open_ambient_dir(&self.path, cap_primitives::ambient_authority())?;
         if std::fs::canonicalize(&self.path)? != self.path {
             return Err(io::Error::other("it has been replaced by a link"));
         }

@@ -112,10 +112,7 @@ impl Prepared {
         let request = request.map_err(|error| {
             ToolError::new(ErrorKind::InvalidInput, format!("not a valid request: {error}"))
         })?;
-        self.exchange()
-            .run(request, RequestOptions::default())
-            .await
-            .inspect_err(|error| self.log.refused(error))
+        self.exchange().run(request, RequestOptions::default()).await
     }
 }
 
@@ -198,7 +195,8 @@ impl Exchange {
         match checked.max_by_key(|(_, verdict)| (verdict.ok(), verdict.err())) {
             Some((endpoint, Ok(_))) => Ok((endpoint, url)),
             Some((endpoint, Err(miss))) => {
-                Err(refuse(&self.explain(miss, Some(endpoint), &target)))
+                let refusal = refuse(&self.explain(miss, Some(endpoint), &target));
+                Err(if miss == Miss::ReadTool { self.log.overreach(refusal) } else { refusal })
             }
             None => Err(refuse(&self.explain(Miss::Origin, None, &target))),
         }

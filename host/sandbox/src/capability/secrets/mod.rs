@@ -133,6 +133,13 @@ impl Need for SecretNeed {
             ));
         }
         let secret = source.read("env", site.config)?;
+        let is_all = |kind: fn(char) -> bool| secret.expose().chars().all(kind);
+        if !secret.is_distinctive() && (is_all(char::is_alphabetic) || is_all(char::is_numeric)) {
+            return Err(Fault::new(
+                "the secret is a short word or number, so taking it out of responses would spoil other text too",
+                "use one of 8 characters or more",
+            ));
+        }
         let (carrier, how) = carrier(grant, &secret)?;
         let words = format!("{source}, sent to `http.{}` {how}", grant.http);
         Ok(Filled {

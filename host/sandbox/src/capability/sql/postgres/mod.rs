@@ -119,8 +119,10 @@ async fn run_one(
                     .map(|(index, column)| Ok(to_json(row.try_get(index)?, column.type_())));
                 batch.admit(&mut rows, bytes, values.collect::<Result<_, Failure>>()?);
             }
+            // `WITH … UPDATE` begins as a query does, but gives no columns.
             SimpleQueryMessage::CommandComplete(count)
-                if !READING.contains(&first_word(&statement.text).as_str()) =>
+                if rows.columns.is_empty()
+                    || !READING.contains(&first_word(&statement.text).as_str()) =>
             {
                 rows.changed = count
             }
@@ -181,14 +183,10 @@ fn to_json(text: Option<&str>, kind: &Type) -> Value {
     let is_exact = |_: &Value| text.bytes().filter(u8::is_ascii_digit).count() <= 15;
     match *kind {
         Type::BOOL => Some((text == "t").into()),
-        Type::INT2
-        | Type::INT4
-        | Type::INT8
-        | Type::OID
-        | Type::FLOAT4
-        | Type::FLOAT8
-        | Type::JSON
-        | Type::JSONB => parsed(),
+        Type::INT2 | Type::INT4 | Type::INT8 | Type::OID | Type::FLOAT4 | Type::FLOAT8 => parsed(),
+        Type::JSON | Type::JSONB => {
+            parsed().filter(|_| !host_core::json_text::has_rounded_number(text))
+        }
         Type::NUMERIC => parsed().filter(is_exact),
         _ => None,
     }

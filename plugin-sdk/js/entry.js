@@ -54,8 +54,12 @@ function answer(value) {
   return { tag: "value", val: JSON.stringify(value ?? null) };
 }
 
-/** @param {any} error */
+/**
+ * @param {any} error
+ * @returns {unknown}
+ */
 function failure(error) {
+  if (error instanceof NoMatch && unheeded.size) return failure([...unheeded][0]);
   if (error instanceof NoMatch) return { tag: "no-match", val: error.message };
   if (error instanceof ToolError) throw { kind: error.kind.replace("_", "-"), message: error.message };
   const places = String(error?.stack ?? "").match(/[^@\s]+\.js:\d+/g) ?? [];

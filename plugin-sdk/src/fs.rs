@@ -36,14 +36,20 @@ pub fn replace<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<T>) 
     let draft =
         folder.join(format!(".{}.{:x}.tmp", name.display(), RandomState::new().hash_one(0) as u32));
     let mut file = BufWriter::with_capacity(64 << 10, File::create_new(&draft)?);
-    let written = write(&mut file).and_then(|output| {
+    let synced = write(&mut file).and_then(|output| {
         file.flush()?;
         file.get_ref().sync_all()?;
-        fs::rename(&draft, &path)?;
         Ok(output)
     });
+    // Windows renames and removes no file that is open.
+    drop(file);
+    let written = synced.and_then(|output| Ok(fs::rename(&draft, &path).map(|()| output)?));
     match written {
-        Ok(_) => File::open(folder)?.sync_all()?,
+        Ok(_) => match File::open(folder)?.sync_all() {
+            // Windows cannot sync a folder, and the file has been replaced.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+            synced => synced?,
+        },
         Err(_) => fs::remove_file(&draft)?,
     }
     written

@@ -166,7 +166,14 @@ fn a_later_bundle_widens_no_audience_and_brings_back_no_removed_plugin() {
     site.edit("host.toml", "auto_approve =", "allow.groups = [\"hr\"]\nauto_approve =");
     site.host(["plugin", "remove", "vendor"]).exits(0);
 
-    site.host(INSTALL).exits(0).says("`vendor` is left out");
+    origin.edit("host.toml", "auto_approve =", "allow.users = [\"ann\"]\nauto_approve =");
+    create(&origin);
+    carry(&origin, &site);
+
+    site.host(INSTALL)
+        .exits(0)
+        .says("`vendor` is left out")
+        .says("[agents.default]\nallow = { users");
 
     assert!(site.read("host.toml").contains("[\"hr\"]"));
     site.host(["plugin", "list"]).never_says("vendor");

@@ -142,14 +142,22 @@ fn free_text_never_stands_in_a_script() {
     ] {
         grant(program, args).host(["doctor"]).exits(1).says("stands in a script");
     }
+    grant("node", r#"["--run", "build", "{w}"]"#).host(["doctor"]).exits(0);
     let site = grant("sh", r#"["-ec", "echo \"$1\"", "sh", "{w}"]"#);
     assert_eq!(site.value("reach_act", run("x", json!({"w": "a; id"}))), json!([0, "a; id\n"]));
 }
 
 #[test]
 fn no_write_grant_reaches_a_script_however_it_is_named() {
-    for rest in [r#"["data/run.sh"]"#, r#"["-e", "data/run.sh"]"#, r#"["run.sh"], cwd = "data""#] {
-        let site = reach_site(&format!("commands.x = {{ program = \"sh\", args = {rest} }}"));
+    let grants = [
+        ("sh", r#"["data/run.sh"]"#),
+        ("sh", r#"["-e", "data/run.sh"]"#),
+        ("sh", r#"["run.sh"], cwd = "data""#),
+        ("timeout", r#"["5", "sh", "data/run.sh"]"#),
+    ];
+    for (program, rest) in grants {
+        let site =
+            reach_site(&format!("commands.x = {{ program = \"{program}\", args = {rest} }}"));
         site.write("data/run.sh", "");
         site.configure("[grants.files]\ndirs.workspace = { path = \"data\", access = \"write\" }");
 

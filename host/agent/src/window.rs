@@ -1,19 +1,21 @@
 //! The window that a server says it runs a model with.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::PoisonError;
 use std::time::Duration;
 
 use host_core::{Halt, Model, ModelError};
 use tokio::sync::Mutex;
 use tokio::time::Instant;
 
-/// Ollama tells only while it has the model loaded, and any server may be down for a moment.
+/// Ollama tells only while it has the model loaded, which is sure only this soon after a reply.
+const STILL_LOADED: Duration = Duration::from_secs(60);
+/// Any server may be down for a moment.
 const SILENCE_HOLDS: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub struct ServedWindow {
     told: Mutex<Told>,
-    has_replied: AtomicBool,
+    replied: std::sync::Mutex<Option<Instant>>,
 }
 
 #[derive(Default)]
@@ -32,7 +34,8 @@ impl ServedWindow {
             Told::Nothing(asked) if asked.elapsed() < SILENCE_HOLDS => return None,
             Told::Nothing(_) | Told::NotYet => {}
         }
-        let is_loaded = self.has_replied.swap(false, Ordering::Relaxed);
+        let replied = *self.replied.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_loaded = replied.is_some_and(|then| then.elapsed() < STILL_LOADED);
         let window = model.window().await;
         *told = match window {
             Some(tokens) => Told::Tokens(tokens),
@@ -43,7 +46,7 @@ impl ServedWindow {
     }
 
     pub(crate) fn note_reply(&self) {
-        self.has_replied.store(true, Ordering::Relaxed);
+        *self.replied.lock().unwrap_or_else(PoisonError::into_inner) = Some(Instant::now());
     }
 }
 
@@ -75,16 +78,18 @@ mod tests {
     }
 
     #[tokio::test(start_paused = true)]
-    async fn silence_is_believed_only_after_a_reply_and_only_for_a_while() {
+    async fn silence_is_believed_only_soon_after_a_reply_and_only_for_a_while() {
         let (model, window) =
             (Telling(vec![None, None, Some(4096)].into()), ServedWindow::default());
 
-        let before_a_reply = window.of(&model).await;
+        window.note_reply();
+        tokio::time::advance(STILL_LOADED).await;
+        let when_idle = window.of(&model).await;
         window.note_reply();
         let after = [window.of(&model).await, window.of(&model).await];
         tokio::time::advance(SILENCE_HOLDS).await;
         let later = [window.of(&model).await, window.of(&model).await];
 
-        assert_eq!((before_a_reply, after, later), (None, [None; 2], [Some(4096); 2]));
+        assert_eq!((when_idle, after, later), (None, [None; 2], [Some(4096); 2]));
     }
 }

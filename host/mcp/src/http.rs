@@ -20,6 +20,8 @@ pub struct Http {
     pub tasks: TaskTracker,
     /// Ends subscriptions.
     pub draining: CancellationToken,
+    /// Ends calls.
+    pub stopping: CancellationToken,
 }
 
 impl Http {
@@ -36,7 +38,7 @@ impl Http {
         Body::Error: std::fmt::Display,
     {
         let server = Server {
-            source: Source::Request(tools.into(), self.tasks.clone()),
+            source: Source::Request(tools.into(), self.clone()),
             user,
             ending: self.draining.clone(),
         };

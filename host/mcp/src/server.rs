@@ -13,10 +13,9 @@ use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use crate::approval::{Approvals, Asked};
-use crate::wire;
+use crate::{Http, wire};
 
 #[derive(Clone)]
 pub(crate) struct Server {
@@ -29,8 +28,8 @@ pub(crate) struct Server {
 #[derive(Clone)]
 pub(crate) enum Source {
     Stdio(Arc<Reloading>),
-    /// The tools as they are for one HTTP request, and the tasks that a drain waits for.
-    Request(Arc<Snapshot>, TaskTracker),
+    /// The tools as they are for one HTTP request.
+    Request(Arc<Snapshot>, Http),
 }
 
 impl Source {
@@ -126,11 +125,18 @@ impl ServerHandler for Server {
 
         let (cancel, _counted) = match &self.source {
             Source::Stdio(_) => (context.ct.clone(), None),
-            Source::Request(_, tasks) if wire::is_stateless(&context) => {
-                (context.ct.clone(), Some(tasks.token()))
+            Source::Request(_, http) => {
+                let cancel = http.stopping.child_token();
+                // To the earlier protocols, a connection that drops cancels nothing.
+                if wire::is_stateless(&context) {
+                    let (hung_up, cancel) = (context.ct.clone(), cancel.clone());
+                    tokio::spawn(async move {
+                        cancel.run_until_cancelled(hung_up.cancelled()).await;
+                        cancel.cancel();
+                    });
+                }
+                (cancel.clone(), Some((http.tasks.token(), cancel.drop_guard())))
             }
-            // To the earlier protocols, a connection that drops cancels nothing.
-            Source::Request(_, tasks) => (CancellationToken::new(), Some(tasks.token())),
         };
         let mut watch = Watch { cancel, ..Watch::default() };
         let progress = context.meta.get_progress_token().map(|token| {

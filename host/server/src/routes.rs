@@ -190,7 +190,8 @@ pub(crate) fn router(service: &Arc<Service>, url: &str) -> Router {
         service: Arc::clone(service),
         document: openapi::document(&routes).into(),
         mcp: host_mcp::Http {
-            origin: public_url.as_str().into(),
+            origin: origin_of(&public_url).into(),
+            stopping: service.stopping.clone(),
             tasks: service.tasks.clone(),
             draining: service.draining.clone(),
         },
@@ -213,6 +214,14 @@ pub(crate) fn router(service: &Arc<Service>, url: &str) -> Router {
         .fallback(missing)
         .layer(unlimited)
         .with_state(app)
+}
+
+/// With its port, without which rmcp would take any.
+fn origin_of(address: &str) -> String {
+    match url::Url::parse(address).map(|url| url.origin()) {
+        Ok(url::Origin::Tuple(scheme, host, port)) => format!("{scheme}://{host}:{port}"),
+        Ok(url::Origin::Opaque(_)) | Err(_) => address.to_owned(),
+    }
 }
 
 /// Checks the token before it reads the body, and that within limits of size and time.

@@ -45,17 +45,12 @@ impl Service {
             Origin { session, ..Origin::of(caller.user.clone()) },
             Arc::new(self.watcher(caller.user.clone())),
         );
+        let cancel = self.stopping.child_token();
         // A task of its own, so that a client that hangs up does not cut an effect short.
         let calling = self.tasks.spawn(async move {
             snapshot
                 .harness
-                .call_in(
-                    &snapshot.toolbox,
-                    &tool,
-                    &arguments,
-                    origin,
-                    Watch { observer, ..Watch::default() },
-                )
+                .call_in(&snapshot.toolbox, &tool, &arguments, origin, Watch { observer, cancel })
                 .await
         });
         Ok(calling.await.map_err(|crash| Refusal::not_ready(&crash.to_string()))??)

@@ -32,7 +32,8 @@ pub struct Service {
     /// No more work is taken on.
     /// Cancelled when a drain begins.
     pub draining: CancellationToken,
-    stopping: CancellationToken,
+    /// Cancelled when a drain's time is up.
+    pub stopping: CancellationToken,
     /// What a drain waits for.
     pub tasks: TaskTracker,
 }

@@ -1,7 +1,9 @@
 """The host as a tool sees it: the real one in a component, and a fake in a unit test."""
 
+import contextlib
 import json
 import sys
+from collections.abc import Iterator
 from typing import Any, Literal, Protocol, get_args
 
 from ._types import plain
@@ -45,6 +47,19 @@ hosts: list[Host] = []
 
 unheeded: list[ToolError] = []
 """The failed requests of this call whose status the tool has not looked at."""
+
+
+@contextlib.contextmanager
+def heeding() -> Iterator[None]:
+    """Lets neither a value nor "nothing matched" stand where a request failed unnoticed."""
+    unheeded.clear()
+    try:
+        yield
+    except NoMatch:
+        if not unheeded:
+            raise
+    if unheeded:
+        raise unheeded[0]
 
 
 def host() -> Host:

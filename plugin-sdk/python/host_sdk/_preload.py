@@ -30,7 +30,8 @@ def no_variables_for(folder: str) -> Iterator[None]:
     def guarded(environment: Any, name: str) -> Any:
         files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe(1)))
         if next(file for file in files if not file.endswith(ENVIRONMENTS_OWN)).startswith(folder):
-            raise RuntimeError(f"read the variable {name} inside a tool: this line runs at build time, with no grants")
+            why = "this line runs at build time, with no grants, and may only assign to os.environ"
+            raise RuntimeError(f"read the variable {name} inside a tool: {why}")
         return read(environment, name)
 
     kind.__getitem__ = guarded

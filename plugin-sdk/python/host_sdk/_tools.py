@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_type_hints
 
 from . import _types
-from ._host import ToolError, host, unheeded
+from ._host import ToolError, heeding, host
 
 Effect = Literal["read", "idempotent", "once"]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,10 +30,8 @@ class Tool:
             values = self.read_arguments(json.loads(arguments))
         except ValueError as error:
             raise ToolError("invalid_input", str(error)) from error
-        value = self.function(**values)
-        if unheeded:
-            raise unheeded[0]
-        return _encode(value)
+        with heeding():
+            return _encode(self.function(**values))
 
 
 tools: dict[str, Tool] = {}

@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Self, TypeVar
 
-from ._host import Headers, ToolError, hosts
+from ._host import Headers, ToolError, hosts, unheeded
 
 Answer = TypeVar("Answer")
 
@@ -27,10 +27,13 @@ class Fake:
 
     def __enter__(self) -> Self:
         hosts.append(self)
+        unheeded.clear()
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, raised: object, *_: object) -> None:
         hosts.pop()
+        if unheeded and not raised:
+            raise unheeded[0]
 
     def address(self, slot: str) -> str:
         return "http://fake"

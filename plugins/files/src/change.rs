@@ -103,7 +103,8 @@ fn encode(text: &str, encoding: &'static Encoding) -> Result<Vec<u8>> {
 fn splice(path: &Path, mut file: File, old: &Range<u64>, new: &[u8]) -> Result<()> {
     file.rewind()?;
     let mut original = BufReader::with_capacity(CHUNK, file);
-    host_sdk::fs::replace(path, |draft| {
+    // It is moved, and so closed before it is replaced, as Windows demands.
+    host_sdk::fs::replace(path, move |draft| {
         io::copy(&mut original.by_ref().take(old.start), draft)?;
         draft.write_all(new)?;
         original.seek(io::SeekFrom::Start(old.end))?;

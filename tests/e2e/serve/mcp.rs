@@ -53,30 +53,39 @@ fn an_approval_is_one_users_and_good_once_on_any_server_of_the_store() {
 
 #[test]
 fn a_page_of_another_origin_is_refused_and_so_is_a_cursor() {
-    let (site, _model) = company("");
+    let (site, _model) = company("[serve]\npublic_url = \"https://agents.example\"");
     let served = Served::start(&site);
     let client = caller(&served.client(&site.token("ann")), "2025-11-25");
     let list =
         |params| json!({"jsonrpc": "2.0", "id": 1, "method": "tools/list", "params": params});
 
-    client.with("origin", "http://other.example").post("/mcp", list(json!({}))).is(403);
-    client.with("origin", &served.url).post("/mcp", list(json!({}))).is(200).says("probe_append");
+    client.with("origin", "https://agents.example:8443").post("/mcp", list(json!({}))).is(403);
+    client
+        .with("origin", "https://agents.example")
+        .post("/mcp", list(json!({})))
+        .is(200)
+        .says("probe_append");
     client.post("/mcp", list(json!({"cursor": "2"}))).says("-32602");
 }
 
 #[test]
-fn a_drain_waits_for_a_call() {
+fn a_drain_waits_for_a_call_until_its_time_is_up() {
     let (site, _model) = company(
-        "[agents.default]\nauto_approve = [\"command_run\"]\n[grants.command]\n\
-        commands.slow = { program = \"sh\", args = [\"-c\", \"touch begun; sleep 3; echo whole\"] }",
+        "[serve]\ndrain_timeout = \"5s\"\n[agents.default]\nauto_approve = [\"command_run\"]\n[grants.command]\n\
+        commands.slow = { program = \"sh\", args = [\"-c\", \"touch begun-{s}; sleep {s}; echo whole\"], blanks.s.type = \"integer\" }",
     );
     let served = Served::start(&site);
     let client = served.client(&site.token("ann"));
-    let slow = json!({"name": "command_run", "arguments": {"name": "slow"}});
-    let calling = std::thread::spawn(move || call(&client, json!({}), slow));
-    eventually("the command", || site.path("begun").exists());
+    let [short, long] = [3, 25].map(|seconds| {
+        let slow =
+            json!({"name": "command_run", "arguments": {"name": "slow", "blanks": {"s": seconds}}});
+        let client = client.clone();
+        std::thread::spawn(move || call(&client, json!({}), slow))
+    });
+    eventually("the commands", || site.path("begun-3").exists() && site.path("begun-25").exists());
 
     served.running.terminate().exits(0);
 
-    calling.join().unwrap().says("whole");
+    short.join().unwrap().says("whole");
+    long.join().unwrap().never_says("whole");
 }

@@ -75,7 +75,7 @@ async fn install(
     ));
     if !installation.withheld.is_empty() {
         terminal::say(format_args!(
-            "The bundle also has these grants, which only you can add:\n\n{}",
+            "The bundle also has these settings, which only you can add:\n\n{}",
             installation.withheld
         ));
     }

@@ -134,7 +134,7 @@ impl Contents<'_> {
                         .is_none()
                         .then(|| format!("program: {}", command.program.display())),
                 );
-                for file in command.code_files() {
+                for file in command.code_files(&self.config.source) {
                     let carried = self.carry("the program", &file)?;
                     self.index.programs.extend(carried);
                 }

@@ -14,7 +14,7 @@ use crate::trust::{self, Pinning};
 pub struct Installation {
     /// The config as it will be.
     pub config: Config,
-    /// The bundle's grants that the site does not get, as TOML for the operator to paste or not.
+    /// The bundle's grants and audiences that the site does not get, as TOML for the operator to paste or not.
     pub withheld: String,
     /// Plugins of the bundle that the site has removed, and does not get again.
     pub left_out: Vec<PluginName>,
@@ -132,7 +132,7 @@ impl Installation {
             .grants
             .values()
             .flat_map(|grants| grants.commands.values())
-            .flat_map(|command| command.code_files());
+            .flat_map(|command| command.code_files(&self.config.source));
         let granted: Vec<_> = granted.filter_map(|file| inner_name(&file)).collect();
         // One whose grant is withheld is put in place too, unless that would replace a file of the site's.
         let is_wanted = |name: &String| {

@@ -64,7 +64,7 @@ pub(super) fn first(bundled: &Source) -> Result<String, Fault> {
     Ok(config.to_string())
 }
 
-/// The slots that the bundle grants and the merged config does not.
+/// The slots that the bundle grants and the merged config does not, and each `allow` that they differ on.
 pub(super) fn withheld(merged: &Source, bundled: &Source) -> String {
     let mut toml = String::new();
     for (plugin, kinds) in grants(bundled) {
@@ -77,13 +77,27 @@ pub(super) fn withheld(merged: &Source, bundled: &Source) -> String {
         }
         toml.extend((!lines.is_empty()).then(|| format!("[grants.{plugin}]\n{lines}")));
     }
+    for kind in ["agents", "graphs"] {
+        let own = part(merged, kind);
+        for (name, offered) in part(bundled, kind) {
+            let kept = own.get(&name).and_then(|own| own.get("allow"));
+            let other = offered.get("allow").filter(|allow| Some(*allow) != kept);
+            toml.extend(other.map(|allow| {
+                format!("[{kind}.{}]\nallow = {allow}\n", toml_edit::Key::new(&name))
+            }));
+        }
+    }
     toml
 }
 
 /// A config's grants, by plugin.
 pub(super) fn grants(config: &Source) -> toml::Table {
+    part(config, "grants")
+}
+
+fn part(config: &Source, key: &str) -> toml::Table {
     let config = config.text().parse::<toml::Table>().unwrap_or_default();
-    config.get("grants").map(table).unwrap_or_default()
+    config.get(key).map(table).unwrap_or_default()
 }
 
 fn table(value: &toml::Value) -> toml::Table {

@@ -70,7 +70,7 @@ impl Grants {
         let scripts = self
             .commands
             .values()
-            .flat_map(commands::CommandGrant::code_files)
+            .flat_map(|grant| grant.code_files(config))
             .map(|file| config.resolve(&file));
         self.commands.values().filter_map(|grant| grant.locate(config).ok()).chain(scripts)
     }

@@ -70,59 +70,76 @@ const INTERPRETERS: [Interpreter; 7] = [
 #[derive(Debug, Default, PartialEq)]
 pub(super) struct Code<'a> {
     pub(super) inline: Vec<&'a str>,
-    pub(super) file: Option<&'a str>,
+    /// The script is the first of these that is a file. Another may be the value of an option that is not listed here.
+    pub(super) files: Vec<&'a str>,
 }
 
 impl<'a> Code<'a> {
     /// Another program, such as `timeout`, may start the interpreter.
     pub(super) fn find(program: &Path, arguments: &'a [String]) -> Self {
         let words = std::iter::once(program).chain(arguments.iter().map(Path::new));
-        let named = |(position, word)| Some((position, Interpreter::named(word)?));
-        let Some((position, interpreter)) = words.enumerate().find_map(named) else {
-            return Self::default();
-        };
-        let code = interpreter.read(&arguments[position..]);
-        // To most programs, as to `grep python notes.txt`, the name is only a word.
-        let is_started = position == 0 || program.ends_with("env");
-        Self { file: code.file.filter(|_| is_started), ..code }
+        let mut all = Self::default();
+        // A word may also be the name of a container, so each is read.
+        for (position, word) in words.enumerate() {
+            if let Some(interpreter) = Interpreter::named(word) {
+                interpreter.read(&arguments[position..], &mut all);
+            }
+        }
+        all
     }
 }
 
 impl Interpreter {
     fn named(program: &Path) -> Option<&'static Self> {
-        let name = program.file_name()?.to_str()?;
+        let is_assignment = program.to_str()?.contains('=');
+        let name = program.file_name().filter(|_| !is_assignment)?.to_str()?;
         let name = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.');
         INTERPRETERS.iter().find(|interpreter| interpreter.names.contains(&name))
     }
 
-    fn read<'a>(&self, arguments: &'a [String]) -> Code<'a> {
-        let mut words = arguments.iter().map(String::as_str);
-        let (mut inline, mut is_operand_code) = (Vec::new(), false);
+    fn read<'a>(&self, arguments: &'a [String], code: &mut Code<'a>) {
+        let mut words = arguments.iter().map(String::as_str).peekable();
+        let (mut has_code, mut may_be_a_value) = (false, false);
         while let Some(word) = words.next() {
             if !word.starts_with(['-', '+']) {
-                inline.extend(is_operand_code.then_some(word));
-                return Code { file: inline.is_empty().then_some(word), inline };
+                match (has_code, &self.grammar) {
+                    (false, _) => code.files.push(word),
+                    (true, Grammar::Shell) => code.inline.push(word),
+                    (true, Grammar::OneProgram | Grammar::Pieces) => {}
+                }
+                if std::mem::take(&mut may_be_a_value) {
+                    continue;
+                }
+                return;
             }
+            may_be_a_value = self.grammar == Grammar::Pieces
+                && word.starts_with("--")
+                && word != "--"
+                && !word.contains('=');
             for (option, attached) in options_in(word) {
                 let is_code = self.code.contains(&option);
+                has_code |= is_code;
                 if self.grammar == Grammar::Shell {
-                    is_operand_code |= is_code;
                     if self.valued.contains(&option) {
                         words.next();
                     }
                 } else if is_code || self.valued.contains(&option) {
-                    // Node's `-pe` is two options, and not the code `e`.
-                    let is_apart = attached.is_empty() || is_code && self.code.contains(&attached);
-                    let value = if is_apart { words.next() } else { Some(attached) };
-                    inline.extend(value.filter(|_| is_code));
+                    // Node's `-pe` and `-p -e` are two options, and not the code `e`.
+                    let is_of_code =
+                        |rest: &str| is_code && self.code.contains(&rest.trim_start_matches('-'));
+                    let value = match attached.is_empty() || is_of_code(attached) {
+                        true => words.next_if(|next| !(next.starts_with('-') && is_of_code(next))),
+                        false => Some(attached),
+                    };
+                    code.inline.extend(value.filter(|_| is_code));
+                    may_be_a_value = false;
                     break;
                 }
             }
-            if self.grammar == Grammar::OneProgram && !inline.is_empty() {
-                break;
+            if has_code && self.grammar == Grammar::OneProgram {
+                return;
             }
         }
-        Code { inline, file: None }
     }
 }
 
@@ -141,27 +158,32 @@ mod tests {
 
     #[test]
     fn code_is_told_from_options_and_data() {
-        let cases: [(&str, &[&str], Option<&str>); 15] = [
-            ("bash -eu -o nounset -c CODE name data", &["CODE"], None),
-            ("bash -c -euo pipefail CODE", &["CODE"], None),
-            ("bash deploy.sh -c data", &[], Some("deploy.sh")),
-            ("sh -e -- run.sh", &[], Some("run.sh")),
-            ("timeout 5 sh -c CODE", &["CODE"], None),
-            ("env A=1 python3.11 -u -W ignore job.py -c", &[], Some("job.py")),
-            ("python -m pytest -c data", &["pytest"], None),
-            ("python -cCODE", &["CODE"], None),
-            ("perl -Mfeature=say -e ONE -ne TWO data", &["ONE", "TWO"], None),
-            ("node -p CODE", &["CODE"], None),
-            ("node -pe CODE", &["CODE"], None),
-            ("node -r module --eval=CODE", &["CODE"], None),
-            ("php -d a=1 -r CODE", &["CODE"], None),
-            ("grep python notes.txt", &[], None),
-            ("make -e test", &[], None),
+        let cases: &[(&str, &[&str], &[&str])] = &[
+            ("bash -eu -o nounset -c CODE name data", &["CODE"], &[]),
+            ("bash -c -euo pipefail CODE", &["CODE"], &[]),
+            ("bash deploy.sh -c data", &[], &["deploy.sh"]),
+            ("sh -e -- run.sh", &[], &["run.sh"]),
+            ("timeout 5 sh run.sh", &[], &["run.sh"]),
+            ("env SHELL=/bin/bash sh -c CODE", &["CODE"], &[]),
+            ("env SHELL=/bin/bash make test", &[], &[]),
+            ("docker exec php sh -c CODE", &["CODE"], &["sh"]),
+            ("env A=1 python3.11 -u -W ignore job.py -c", &[], &["job.py"]),
+            ("python -m pytest -c data", &["pytest"], &[]),
+            ("python -cCODE", &["CODE"], &[]),
+            ("perl -Mfeature=say -e ONE -ne TWO data", &["ONE", "TWO"], &[]),
+            ("node -p CODE", &["CODE"], &[]),
+            ("node -pe CODE", &["CODE"], &[]),
+            ("node -p -e CODE", &["CODE"], &[]),
+            ("node -r module --eval=CODE", &["CODE"], &[]),
+            ("node --title a -e CODE", &["CODE"], &["a"]),
+            ("node --loader a app.js data", &[], &["a", "app.js"]),
+            ("php -d a=1 -r CODE", &["CODE"], &[]),
+            ("make -e test", &[], &[]),
         ];
-        for (line, inline, file) in cases {
+        for (line, inline, files) in cases {
             let words: Vec<_> = line.split(' ').map(str::to_owned).collect();
             let found = Code::find(Path::new(&words[0]), &words[1..]);
-            assert_eq!(found, Code { inline: inline.to_vec(), file }, "{line}");
+            assert_eq!(found, Code { inline: inline.to_vec(), files: files.to_vec() }, "{line}");
         }
     }
 }

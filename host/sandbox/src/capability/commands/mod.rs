@@ -58,9 +58,16 @@ impl CommandGrant {
     }
 
     /// The program's file, and the script that an interpreter is given, from the config's folder.
-    pub fn code_files(&self) -> impl Iterator<Item = PathBuf> {
-        let script = Code::find(&self.program, &self.args).file.filter(|file| !file.contains('{'));
-        let script = script.map(|file| self.cwd.clone().unwrap_or_default().join(file));
+    pub fn code_files(&self, config: &Source) -> impl Iterator<Item = PathBuf> + use<> {
+        let in_cwd = |word: &str| self.cwd.clone().unwrap_or_default().join(word);
+        // An interpreter's first argument is its script even before that exists.
+        let is_sure = |word: &str| Code::find(&self.program, &self.args[..1]).files == [word];
+        let mut words = Code::find(&self.program, &self.args)
+            .files
+            .into_iter()
+            .filter(|word| !word.contains('{'));
+        let script =
+            words.find(|word| is_sure(word) || config.resolve(&in_cwd(word)).is_file()).map(in_cwd);
         self.program_file().map(Path::to_owned).into_iter().chain(script)
     }
 
@@ -135,7 +142,7 @@ impl Need for CommandNeed {
             ));
         }
         let program = grant.locate(site.config)?;
-        for file in grant.code_files().map(|file| site.config.resolve(&file)) {
+        for file in grant.code_files(site.config).map(|file| site.config.resolve(&file)) {
             file.metadata().map_err(|error| disk::unreachable_path("the script", &file, &error))?;
         }
         let template = Template::new(&program, &grant.args, &grant.blanks)?;

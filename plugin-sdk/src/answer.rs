@@ -5,6 +5,7 @@ use std::{fmt, io};
 use crate::bindings::agent_host::plugin::types;
 pub use crate::bindings::agent_host::plugin::types::ErrorKind;
 
+/// What a tool or a helper gives.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The answer of a tool that looks for something. Finding nothing is not an error.
@@ -25,26 +26,32 @@ pub struct Error {
 }
 
 impl Error {
+    /// A model reads the message, so say what went wrong and what to try.
     pub fn new(kind: ErrorKind, message: impl fmt::Display) -> Self {
         Self { kind, message: message.to_string() }
     }
 
+    /// The arguments are wrong, and the model can correct them.
     pub fn invalid_input(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::InvalidInput, message)
     }
 
+    /// Something that the arguments name is not there. For a search with no hits, give [`Found::Nothing`].
     pub fn not_found(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::NotFound, message)
     }
 
+    /// It is not allowed.
     pub fn denied(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Denied, message)
     }
 
+    /// Nothing was done, and it may work later. The host tries a `read` or `idempotent` tool again.
     pub fn unavailable(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Unavailable, message)
     }
 
+    /// Any other failure.
     pub fn failed(message: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Failed, message)
     }

@@ -5,6 +5,7 @@ use serde::Serialize;
 pub use crate::bindings::agent_host::plugin::commands::{Command, Output};
 use crate::{Error, Result, imports};
 
+/// The commands that the operator has granted.
 pub fn granted() -> Vec<Command> {
     imports::commands::granted()
 }

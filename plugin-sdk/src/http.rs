@@ -37,10 +37,12 @@ pub fn escape(text: &str) -> String {
     utf8_percent_encode(text, NOT_IN_A_PART).to_string()
 }
 
+/// A GET of a path after the slot's granted address.
 pub fn get(slot: &str, path: &str) -> Request {
     request("GET", slot, path)
 }
 
+/// A POST to a path after the slot's granted address.
 pub fn post(slot: &str, path: &str) -> Request {
     request("POST", slot, path)
 }
@@ -56,6 +58,7 @@ pub fn request(method: &str, slot: &str, path: &str) -> Request {
     }
 }
 
+/// A request that is being put together.
 #[must_use = "a request does nothing until it is sent"]
 pub struct Request {
     method: String,
@@ -66,21 +69,25 @@ pub struct Request {
 }
 
 impl Request {
+    /// Adds a parameter, which is escaped.
     pub fn query(mut self, name: &str, value: impl ToString) -> Self {
         let separator = if self.path.contains('?') { '&' } else { '?' };
         self.path += &format!("{separator}{}={}", escape(name), escape(&value.to_string()));
         self
     }
 
+    /// Adds a header. Secrets are the host's to add.
     pub fn header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.to_lowercase(), value.to_owned()));
         self
     }
 
+    /// Sends these bytes as they are.
     pub fn body(self, body: impl Into<Vec<u8>>) -> Self {
         Self { body: Ok(body.into()), ..self }
     }
 
+    /// Sends a value as JSON, with that content type.
     pub fn json(self, body: &impl Serialize) -> Self {
         let request = Self { body: serde_json::to_vec(body).map_err(Error::from), ..self };
         let is_typed = request.headers.iter().any(|(name, _)| name == "content-type");
@@ -108,6 +115,7 @@ impl Request {
     }
 }
 
+/// What a server answered, with any status.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[must_use = "the server may have refused: call `success()`, or look at `status`"]
 pub struct Response {
@@ -118,6 +126,7 @@ pub struct Response {
 }
 
 impl Response {
+    /// The first of that name.
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers
             .iter()

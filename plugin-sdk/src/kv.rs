@@ -6,15 +6,18 @@ use serde::de::DeserializeOwned;
 use crate::imports::key_value;
 use crate::{Error, Result};
 
+/// `None` if nothing is stored under the key.
 pub fn get<T: DeserializeOwned>(slot: &str, key: &str) -> Result<Option<T>> {
     let stored = key_value::get(slot, key).map_err(Error::from_wit)?;
     Ok(stored.map(|bytes| serde_json::from_slice(&bytes)).transpose()?)
 }
 
+/// Stores the value as JSON, in place of any other.
 pub fn set(slot: &str, key: &str, value: &impl Serialize) -> Result<()> {
     key_value::set(slot, key, &serde_json::to_vec(value)?).map_err(Error::from_wit)
 }
 
+/// A key that is not there is no error.
 pub fn delete(slot: &str, key: &str) -> Result<()> {
     key_value::delete(slot, key).map_err(Error::from_wit)
 }

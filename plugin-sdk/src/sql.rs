@@ -8,6 +8,7 @@ use crate::bindings::agent_host::plugin::sql::Statement;
 pub use crate::bindings::agent_host::plugin::sql::{Database, Engine};
 use crate::{Error, Result, imports};
 
+/// What one statement gave.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rows {
     pub columns: Vec<String>,
@@ -32,6 +33,7 @@ pub fn granted() -> Vec<Database> {
     imports::sql::granted()
 }
 
+/// Runs one statement. `$1`, `$2` and so on stand for the parameters.
 pub fn query(slot: &str, statement: &str, parameters: &[Value]) -> Result<Rows> {
     transaction(slot, &[(statement, parameters)])?
         .pop()

@@ -48,22 +48,26 @@ impl Fake {
         self
     }
 
+    /// Answers exactly this statement with these rows.
     pub fn rows(mut self, statement: &str, columns: &[&str], rows: Vec<Vec<Value>>) -> Self {
         let columns = columns.iter().map(ToString::to_string).collect();
         self.rows.insert(statement.to_owned(), Rows { columns, rows, ..Rows::default() });
         self
     }
 
+    /// Answers this command, whatever its blanks.
     pub fn command(mut self, slot: &str, status: i32, output: &str) -> Self {
         self.outputs.insert(slot.to_owned(), Output { status, output: output.to_owned() });
         self
     }
 
+    /// Answers a call to another plugin's tool.
     pub fn tool(mut self, name: &str, value: Value) -> Self {
         self.values.insert(name.to_owned(), value);
         self
     }
 
+    /// Stands for the operator's settings.
     pub fn settings(self, settings: Value) -> Self {
         Self { settings: Some(settings), ..self }
     }

@@ -58,6 +58,7 @@ impl Harness {
             })
     }
 
+    /// The facts that agents keep about users.
     pub async fn memory(&self) -> Result<Memory, StoreError> {
         let settings = &self.config.settings.memory;
         Ok(Memory {

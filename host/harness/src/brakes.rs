@@ -19,6 +19,7 @@ const ROOM: Size = Size::mebibytes(1);
 /// How soon a brake that another process sets takes hold.
 const POLL: Duration = Duration::from_millis(200);
 
+/// What a brake stops.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Braked {
@@ -52,6 +53,7 @@ impl std::fmt::Display for Braked {
     }
 }
 
+/// One brake that is on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Brake {
     pub on: Braked,
@@ -61,6 +63,7 @@ pub struct Brake {
     pub since: Timestamp,
 }
 
+/// The brakes that are on, kept in step with the store.
 pub struct Brakes {
     store: Arc<dyn Store>,
     current: watch::Sender<Vec<Brake>>,
@@ -78,6 +81,7 @@ impl Brakes {
         self.current.borrow().clone()
     }
 
+    /// Gives the whole list at each change.
     pub fn changes(&self) -> watch::Receiver<Vec<Brake>> {
         self.current.subscribe()
     }
@@ -87,6 +91,7 @@ impl Brakes {
         stopping(&self.current.borrow(), what).cloned()
     }
 
+    /// It is an error if no such brake is on.
     pub async fn release(&self, what: &Braked, by: &UserName) -> Result<(), Error> {
         self.refresh().await?;
         if self.list().iter().all(|brake| brake.on != *what) {

@@ -15,6 +15,7 @@ pub enum Error {
 }
 
 impl Error {
+    /// Each cause, with what to do about it.
     pub fn into_faults(self) -> Faults {
         match self {
             Self::Usage(faults) | Self::Plugin(faults) => faults,

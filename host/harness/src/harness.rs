@@ -185,6 +185,7 @@ impl Harness {
         &self.config
     }
 
+    /// In whose name [`Self::run`] and [`Self::call`] act.
     pub fn user(&self) -> &UserName {
         &self.user
     }

@@ -147,6 +147,7 @@ impl Harness {
         Ok(wait)
     }
 
+    /// Whether the session's own user may not be the one to approve this.
     pub fn needs_second_person(&self, question: &Question) -> bool {
         question
             .execution()

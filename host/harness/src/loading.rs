@@ -57,6 +57,7 @@ impl Harness {
         Ok(catalog)
     }
 
+    /// The loader as this set-up has it, for a caller who changes something before running it.
     pub async fn loader(
         &self,
         purpose: Purpose,

@@ -13,6 +13,7 @@ use crate::{AgentSettings, Error, Harness, Selection, Toolbox, Watch};
 use host_catalog::Purpose;
 use host_core::{Decision, Execution, Faults, Question};
 
+/// What came of a call outside a session.
 #[derive(Debug)]
 pub struct CallReport {
     pub outcome: Outcome,
@@ -51,6 +52,7 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// With nothing approved.
     pub fn of(user: host_core::UserName) -> Self {
         Self { user, approved: None, session: None }
     }

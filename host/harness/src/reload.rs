@@ -76,6 +76,7 @@ impl Snapshot {
     }
 }
 
+/// A set-up that follows its files.
 pub struct Reloading {
     agent: Option<String>,
     current: watch::Sender<Arc<Snapshot>>,

@@ -8,6 +8,7 @@ use wildmatch::WildMatch;
 
 use crate::Error;
 
+/// Tools by name, where `*` stands for any text.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(from = "Vec<String>")]
 #[schemars(with = "Vec<String>")]
@@ -64,6 +65,7 @@ impl Selection {
         }
     }
 
+    /// What it asks for that the catalog cannot give.
     pub fn shortfalls(&self, catalog: &Catalog) -> Vec<Shortfall> {
         self.0.iter().filter_map(|pattern| shortfall(pattern, catalog)).collect()
     }

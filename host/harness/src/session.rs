@@ -187,6 +187,7 @@ impl Harness {
         self.events(session).await.map(SessionState::fold)
     }
 
+    /// A session's journal, from its start.
     pub async fn events(&self, session: &SessionId) -> Result<Vec<Event>, Error> {
         let events = self.store().await?.events(session, 0).await?;
         if events.is_empty() { Err(no_such_session(session).into()) } else { Ok(events) }

@@ -8,6 +8,7 @@ use host_store::{Moved, PostgresStore, SqliteStore};
 use crate::{Error, Harness};
 
 impl Harness {
+    /// Opened, and migrated, at the first call.
     pub async fn store(&self) -> Result<&Arc<dyn Store>, StoreError> {
         let open = async || {
             if let Some(store) = self.shared_store().await? {

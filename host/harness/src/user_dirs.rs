@@ -14,6 +14,7 @@ pub struct UserDirs {
 }
 
 impl UserDirs {
+    /// This user's own, by the system's conventions.
     pub fn find() -> Result<Self, Fault> {
         let base = etcetera::choose_base_strategy()
             .map_err(|_| Fault::new("this user has no home directory", "set HOME"))?;

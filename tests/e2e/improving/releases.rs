@@ -305,7 +305,7 @@ fn releases_follow_their_folder_and_a_rollback_passes_over_one_that_cannot_run()
 }
 
 #[test]
-fn a_canary_is_not_judged_on_another_set_ups_release_of_the_same_name() {
+fn a_canary_is_judged_only_on_the_sessions_of_its_config() {
     let (site, _model) = released("");
     revise(&site, "second 0 0", 0);
     site.host(["release", "promote", "r2", "--users", "tester"]).exits(0);

@@ -12,6 +12,7 @@ use crate::{CONFIG_FILE, Config, UserDirs};
 /// The number in the name is the format's version.
 const FILE: &str = "known-configs-1.toml";
 
+/// The paths that `host init` and `host plugin trust` have recorded.
 #[derive(Default, Serialize, Deserialize)]
 pub struct KnownConfigs {
     paths: BTreeSet<PathBuf>,

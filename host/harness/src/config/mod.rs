@@ -22,6 +22,7 @@ use crate::UserDirs;
 pub const CONFIG_FILE: &str = "host.toml";
 pub const LOCK_FILE: &str = "host.lock";
 
+/// A `host.toml` that has been read. See [`Config::find`] and [`Config::from_source`].
 #[derive(Clone, Debug)]
 pub struct Config {
     pub source: Arc<Source>,
@@ -59,6 +60,7 @@ impl Found {
         }
     }
 
+    /// Why it may not be obeyed, if it is a stranger's.
     pub fn strangers_fault(&self) -> Option<Fault> {
         let fault = Fault::new(
             "the host.toml in this folder has not been trusted, and may be a stranger's",
@@ -126,6 +128,7 @@ impl Config {
         Self { settings, site: Some(Arc::new(self.site().clone())), ..self.clone() }
     }
 
+    /// The config as its file has it, without any release.
     pub fn site(&self) -> &Self {
         self.site.as_deref().unwrap_or(self)
     }
@@ -150,6 +153,7 @@ impl Config {
         })
     }
 
+    /// `None` where there is no file.
     pub fn path(&self) -> Option<&Path> {
         self.exists.then(|| self.source.path())
     }

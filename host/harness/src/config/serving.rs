@@ -12,6 +12,7 @@ use serde::Deserialize;
 
 use crate::{Config, Selection};
 
+/// The config's `[serve]`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ServeSettings {
@@ -72,6 +73,7 @@ impl Config {
     }
 }
 
+/// The config's `[approvals]`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct ApprovalSettings {
@@ -86,6 +88,7 @@ impl Default for ApprovalSettings {
     }
 }
 
+/// The config's `[budgets]`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct BudgetSettings {
@@ -94,6 +97,7 @@ pub struct BudgetSettings {
     pub daily_tokens: Option<NonZeroU64>,
 }
 
+/// The config's `[brake]`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct BrakeSettings {

@@ -17,6 +17,7 @@ use serde::Deserialize;
 use super::serving::{ApprovalSettings, Audience, BrakeSettings, BudgetSettings, ServeSettings};
 use crate::{GraphSettings, IndexSettings, Selection, ToolSettings};
 
+/// All that a `host.toml` can say.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
@@ -74,6 +75,7 @@ impl Settings {
     }
 }
 
+/// The config's `[agents.NAME]`.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct AgentSettings {
@@ -105,6 +107,7 @@ pub struct AgentSettings {
     pub memory: Option<bool>,
 }
 
+/// The config's `[memory]`.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MemorySettings {

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::known::identity;
 use crate::UserDirs;
 
+/// Staged changes to files. Dropping it changes nothing.
 pub struct Transaction {
     plan: PathBuf,
     steps: Vec<Step>,
@@ -84,6 +85,7 @@ impl Transaction {
         self.steps.insert(retired, Step::Retire { path, to });
     }
 
+    /// Once this has begun to rename, a crash is finished by the next command.
     pub fn commit(mut self) -> Result<(), Fault> {
         let write_plan = || {
             self.plan.parent().map_or(Ok(()), disk::create_private_folder)?;

@@ -42,6 +42,7 @@ impl Config {
         })
     }
 
+    /// The file of the config's `[graphs.NAME]`.
     pub fn graph_named(&self, name: &str) -> Result<PathBuf, Fault> {
         let found = self.graphs().find(|(known, ..)| *known == name).map(|(_, file, _)| file);
         found.ok_or_else(|| {

@@ -22,6 +22,7 @@ pub struct Completion {
     pub ended: u32,
 }
 
+/// A canary's record beside the live release's.
 #[derive(Clone, Debug, Serialize)]
 pub struct Trial {
     pub canary: Canary,

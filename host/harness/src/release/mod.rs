@@ -38,6 +38,7 @@ impl Default for ReleaseSettings {
     }
 }
 
+/// A set-up's behaviour, fixed under a name.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Release {
     version: u32,
@@ -49,6 +50,7 @@ pub struct Release {
     pub evals: Json,
 }
 
+/// The settings and files that a release fixes.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Content {
     /// The TOML of [`crate::Config::behaviour`].

@@ -6,6 +6,7 @@ use host_core::{Act, Digest, ReleaseName, UserName};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+/// The live release, the way back from it, and any canary.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {
     /// Each release that has been live and was not rolled back. The last is live now.
@@ -17,6 +18,7 @@ pub struct Rollout {
 
 const ROLLED_BACK: &str = "rolled back: ";
 
+/// A release that only some users get.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Canary {
     pub release: ReleaseName,
@@ -48,6 +50,7 @@ impl Rollout {
         self.history.last()
     }
 
+    /// The release that this user's new sessions begin on.
     pub fn for_user(&self, user: &UserName) -> Option<&ReleaseName> {
         self.canary
             .as_ref()
@@ -56,6 +59,7 @@ impl Rollout {
             .or(self.live())
     }
 
+    /// Why it was rolled back, or was let through with a drop.
     pub fn note(&self, release: &ReleaseName) -> Option<&str> {
         self.notes.get(release).map(String::as_str)
     }

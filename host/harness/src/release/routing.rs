@@ -43,6 +43,7 @@ impl Harness {
         self.on(self.release_for(user, start, None).await?.as_ref()).await
     }
 
+    /// This set-up on the release that the session runs on.
     pub async fn for_session(&self, session: &SessionId) -> Result<Arc<Self>, Error> {
         let SessionState { start, .. } = self.session(session).await?;
         self.serving(&self.user, start.as_ref()).await

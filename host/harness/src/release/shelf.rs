@@ -18,6 +18,7 @@ const FILES: &str = r#"["release-files",1]"#;
 
 const ROOM: Size = Size(isize::MAX.unsigned_abs());
 
+/// One set-up's releases in the store.
 pub struct Releases {
     pub(super) store: Arc<dyn Store>,
     /// Tells them from those of other configs in the same store.
@@ -55,6 +56,7 @@ impl Releases {
             .transpose()
     }
 
+    /// Like [`Self::find`], where a missing one is an error.
     pub async fn get(&self, name: &ReleaseName) -> Result<Release, Error> {
         let Some(release) = self.find(name).await? else {
             let advice =
@@ -64,6 +66,7 @@ impl Releases {
         Ok(release)
     }
 
+    /// Refuses a name that cannot be a new release's.
     pub async fn check_free(&self, name: &ReleaseName) -> Result<(), Error> {
         match *name == ReleaseName::draft() || self.find(name).await?.is_some() {
             true => Err(Fault::new(

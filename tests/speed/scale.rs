@@ -153,7 +153,9 @@ fn steps(count: usize) -> Rows {
         ("`run`, with a mock model's time".to_owned(), run),
         command(&site, "trace long"),
         ("`replay long`".to_owned(), cost_of(&mut site.command(["replay", "long"]))),
-        request("Its events, HTTP", server, || assert!(client.events("long").len() > count)),
+        request("Its events, HTTP", server, || {
+            assert!(client.get("/v1/sessions/long/events").text.lines().count() > count)
+        }),
         command(&site, "run --session long more"),
     ]
 }

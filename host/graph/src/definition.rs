@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 
 use crate::expression::Expression;
 use crate::file::{Caching, Case, GraphFile, Prompt, Trouble};
-use crate::reader::{Reader, known_node, writable};
+use crate::reader::{Reader, called_file, known_node, writable};
 use crate::state::Rule;
 use crate::template::Template;
 
@@ -106,13 +106,14 @@ impl Definition {
         self.nodes.values()
     }
 
-    /// The files of the graphs that its nodes run.
-    pub fn inner_graphs(&self) -> Vec<PathBuf> {
-        self.nodes()
-            .filter_map(
-                |node| if let Job::Graph(file) = &node.job { Some(file.clone()) } else { None },
-            )
-            .collect()
+    /// The graphs that its nodes call, found with no expression compiled. A file that cannot be read calls none.
+    pub fn files_called_in(source: &Source) -> Vec<PathBuf> {
+        let nodes = source
+            .parse::<GraphFile>()
+            .strict()
+            .into_iter()
+            .flat_map(|file| file.nodes.into_values());
+        nodes.filter_map(|node| Some(called_file(source, &node.graph?))).collect()
     }
 
     pub fn digest(&self) -> Digest {

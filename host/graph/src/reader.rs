@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
 
 use host_core::{Fault, Faults, Source, text};
 use serde_json::{Map, Value};
@@ -127,7 +128,7 @@ impl Reader<'_> {
         } else if let Some(agent) = table.agent.take() {
             (Job::Agent(agent), input())
         } else if let Some(file) = table.graph.take() {
-            (Job::Graph(host_core::disk::resolve(&self.source.resolve(&file))), input())
+            (Job::Graph(called_file(self.source, &file)), input())
         } else if let Some(prompt) = table.prompt.take() {
             let (instructions, model) = (table.instructions.take(), table.model.take());
             (
@@ -212,6 +213,10 @@ impl Reader<'_> {
 pub(crate) fn of_node(source: &Source, node: &str, key: &str, fault: Fault) -> Fault {
     Fault::new(format!("node `{node}`: {}", fault.message), fault.fix)
         .at(source.place(&["nodes", node, key]))
+}
+
+pub(crate) fn called_file(caller: &Source, written: &Path) -> PathBuf {
+    host_core::disk::resolve(&caller.resolve(written))
 }
 
 pub(crate) fn known_node(name: &str, names: &BTreeSet<String>) -> Result<(), Fault> {

@@ -188,7 +188,7 @@ impl Config {
 
     /// The config's graphs, and those that they call as far as they can be read.
     pub(crate) fn graph_files(&self) -> &[PathBuf] {
-        self.graph_files.get_or_init(|| self.read_graphs().into_keys().collect())
+        self.graph_files.get_or_init(|| self.find_graph_files().into_iter().collect())
     }
 
     /// Every path through which a tool could change a grant, or read what is not its own.

@@ -1,6 +1,6 @@
 //! Which settings belong to a release, and which stay the site's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -57,10 +57,12 @@ impl Config {
 
     /// The graph at this path: the release's, if it has one there.
     pub fn graph(&self, file: &Path) -> Result<Definition, Faults> {
-        self.released_graph(file).map_or_else(
-            || Definition::read(file),
-            |text| Definition::parse(Source::new(file, text)),
-        )
+        Definition::parse(self.graph_source(file)?)
+    }
+
+    fn graph_source(&self, file: &Path) -> Result<Source, Fault> {
+        self.released_graph(file)
+            .map_or_else(|| Source::read("the graph", file), |text| Ok(Source::new(file, text)))
     }
 
     pub(crate) fn has_graph(&self, file: &Path) -> bool {
@@ -69,16 +71,19 @@ impl Config {
 
     /// Every graph that the config names, and those that they call.
     pub fn all_graphs(&self) -> Result<BTreeMap<PathBuf, Definition>, Faults> {
-        self.read_graphs().into_iter().map(|(file, graph)| Ok((file, graph?))).collect()
+        self.find_graph_files()
+            .into_iter()
+            .map(|file| self.graph(&file).map(|graph| (file, graph)))
+            .collect()
     }
 
-    pub(crate) fn read_graphs(&self) -> BTreeMap<PathBuf, Result<Definition, Faults>> {
+    pub(crate) fn find_graph_files(&self) -> BTreeSet<PathBuf> {
         let (mut pending, mut found): (Vec<_>, _) =
-            (self.graphs().map(|(_, file, _)| file).collect(), BTreeMap::new());
+            (self.graphs().map(|(_, file, _)| file).collect(), BTreeSet::new());
         while let Some(file) = pending.pop() {
-            if let std::collections::btree_map::Entry::Vacant(place) = found.entry(file) {
-                let graph = self.graph(place.key());
-                pending.extend(place.insert(graph).iter().flat_map(Definition::inner_graphs));
+            if found.insert(file.clone()) {
+                pending
+                    .extend(self.graph_source(&file).iter().flat_map(Definition::files_called_in));
             }
         }
         found

@@ -106,7 +106,7 @@ impl Definition {
         self.nodes.values()
     }
 
-    /// The graphs that its nodes call, found with no expression compiled. A file that cannot be read calls none.
+    /// The graphs that its nodes call. A file that cannot be read calls none.
     pub fn files_called_in(source: &Source) -> Vec<PathBuf> {
         let nodes = source
             .parse::<GraphFile>()
